@@ -1,0 +1,82 @@
+package render
+
+import (
+	"slices"
+	"strings"
+
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+
+	"github.com/windvane-dev/windvane/internal/source"
+)
+
+// CRDFile is a file of a crds/ directory.
+type CRDFile struct {
+	// Name is the file's path, from the name of the root chart down.
+	Name string
+	Data []byte
+}
+
+// CRDs returns the crds/ files of the chart and of the subcharts that the values enable. A chart that Helm would
+// not install gives an *Error. The data is shared: do not mutate it.
+func CRDs(chart *source.Chart, values map[string]any) ([]CRDFile, error) {
+	helm := chart.Helm
+	if err := checkInstallable(helm); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(helm.Dependencies(), hasCRDs) {
+		var err error
+		if helm, err = withDependencies(helm, values); err != nil {
+			return nil, err
+		}
+	}
+	var files []CRDFile
+	for _, crd := range helm.CRDObjects() {
+		files = append(files, CRDFile{Name: crd.Filename, Data: crd.File.Data})
+	}
+	return files, nil
+}
+
+func hasCRDs(chart *chartv2.Chart) bool { return len(chart.CRDObjects()) > 0 }
+
+// checkInstallable makes the checks that `helm install` makes before it runs its action.
+func checkInstallable(chart *chartv2.Chart) error {
+	if kind := chart.Metadata.Type; kind != "" && kind != "application" {
+		return errorf("%s is a %s chart, and those are not installable", chart.Name(), kind)
+	}
+	var missing []string
+	for _, declared := range chart.Metadata.Dependencies {
+		if !slices.ContainsFunc(chart.Dependencies(), func(c *chartv2.Chart) bool { return c.Name() == declared.Name }) {
+			missing = append(missing, declared.Name)
+		}
+	}
+	if len(missing) > 0 {
+		return errorf("%s: found in Chart.yaml, but missing in charts/ directory: %s. Run `helm dependency build` before packaging",
+			chart.Name(), strings.Join(missing, ", "))
+	}
+	return nil
+}
+
+// withDependencies returns the chart with its aliases, conditions, tags and imports applied.
+func withDependencies(shared *chartv2.Chart, values map[string]any) (*chartv2.Chart, error) {
+	chart := copyStructure(shared)
+	if err := chartutil.ProcessDependencies(chart, values); err != nil {
+		return nil, errorf("processing the chart's dependencies: %v", err)
+	}
+	return chart, nil
+}
+
+// copyStructure copies what ProcessDependencies writes to. Files and default values stay shared.
+func copyStructure(shared *chartv2.Chart) *chartv2.Chart {
+	chart, metadata := *shared, *shared.Metadata
+	chart.Metadata = &metadata
+	metadata.Dependencies = slices.Clone(metadata.Dependencies)
+	for i, dependency := range metadata.Dependencies {
+		metadata.Dependencies[i] = new(*dependency)
+	}
+	chart.SetDependencies()
+	for _, subchart := range shared.Dependencies() {
+		chart.AddDependency(copyStructure(subchart))
+	}
+	return &chart
+}

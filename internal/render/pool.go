@@ -1,0 +1,136 @@
+package render
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+)
+
+var errClosed = errors.New("the renderer is closed")
+
+// pool hands out render children. Renders take turns at one child; a render that turns out slow gives up its turn
+// and keeps its child, so the next one starts another.
+type pool struct {
+	options IsolatedOptions
+	// turn is held by the one render that is not yet slow; slots by every render.
+	turn, slots chan struct{}
+
+	mu sync.Mutex
+	// spare is the one child that is kept between renders.
+	spare     *process
+	idleTimer *time.Timer
+	busy      []*process
+	closed    bool
+}
+
+func newPool(options IsolatedOptions) *pool {
+	return &pool{options: options, turn: make(chan struct{}, 1), slots: make(chan struct{}, options.MaxChildren)}
+}
+
+// with runs use with a child of its own, which is stopped if ctx ends. A child that use stops is not used again.
+func (p *pool) with(ctx context.Context, use func(*process)) error {
+	if err := acquire(ctx, p.turn); err != nil {
+		return err
+	}
+	passTurn := sync.OnceFunc(func() { <-p.turn })
+	defer passTurn()
+	if err := acquire(ctx, p.slots); err != nil {
+		return err
+	}
+	defer func() { <-p.slots }()
+	child, err := p.take(ctx)
+	if err != nil {
+		return err
+	}
+	defer p.giveBack(child)
+	defer time.AfterFunc(p.options.SlowAfter, passTurn).Stop()
+	keep := context.AfterFunc(ctx, child.stop)
+	use(child)
+	if !keep() {
+		child.stop()
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+func acquire(ctx context.Context, semaphore chan struct{}) error {
+	select {
+	case semaphore <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *pool) take(ctx context.Context) (child *process, err error) {
+	p.mu.Lock()
+	child, closed := p.takeSpare(), p.closed
+	p.mu.Unlock()
+	if closed {
+		return nil, errClosed
+	}
+	if child != nil && child.hasExited() {
+		child.stop()
+		child = nil
+	}
+	if child == nil {
+		if child, err = startProcess(ctx, limits{cpu: p.options.Timeout, memory: p.options.MemoryBytes}); err != nil {
+			return nil, err
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		child.stop()
+		return nil, errClosed
+	}
+	p.busy = append(p.busy, child)
+	return child, nil
+}
+
+func (p *pool) takeSpare() *process {
+	child := p.spare
+	if child != nil {
+		p.idleTimer.Stop()
+		p.spare = nil
+	}
+	return child
+}
+
+func (p *pool) giveBack(child *process) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.busy = slices.DeleteFunc(p.busy, func(other *process) bool { return other == child })
+	if p.closed || p.spare != nil || child.hasExited() {
+		child.stop()
+		return
+	}
+	p.spare = child
+	p.idleTimer = time.AfterFunc(p.options.IdleAfter, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.spare == child {
+			p.takeSpare().stop()
+		}
+	})
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	if child := p.takeSpare(); child != nil {
+		child.stop()
+	}
+	for _, child := range p.busy {
+		child.stop()
+	}
+}
+
+func (p *pool) isClosed() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.closed
+}

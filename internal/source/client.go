@@ -1,0 +1,172 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"oras.land/oras-go/v2/registry/remote/auth"
+)
+
+const (
+	userAgent    = "Windvane"
+	maxRedirects = 10
+)
+
+// client talks to one source with one set of credentials, which it shows to that source's origin alone.
+type client struct {
+	origin     string
+	login      auth.Credential
+	own, other *http.Transport
+	http       *http.Client
+	tokens     auth.Cache
+}
+
+func newClient(ctx context.Context, base *url.URL, a Auth) (*client, error) {
+	own, other, err := a.tlsConfigs()
+	if err != nil {
+		return nil, err
+	}
+	login, err := a.credential(ctx, base.Host)
+	if err != nil {
+		return nil, err
+	}
+	c := &client{origin: originOf(base), login: login, own: newTransport(own), other: newTransport(other), tokens: auth.NewCache()}
+	c.http = &http.Client{Transport: c, CheckRedirect: checkRedirect}
+	return c, nil
+}
+
+func newTransport(config *tls.Config) *http.Transport {
+	return &http.Transport{
+		Proxy:                 http.ProxyFromEnvironment,
+		DialContext:           (&net.Dialer{Timeout: 15 * time.Second, Control: guardDial}).DialContext,
+		TLSClientConfig:       config,
+		TLSHandshakeTimeout:   15 * time.Second,
+		ResponseHeaderTimeout: time.Minute,
+		IdleConnTimeout:       30 * time.Second,
+		MaxConnsPerHost:       8,
+	}
+}
+
+func originOf(u *url.URL) string {
+	port := "443"
+	if u.Scheme == "http" {
+		port = "80"
+	}
+	return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), port))
+}
+
+// RoundTrip checks every request, also those that a redirect or a registry's challenge asks for.
+func (c *client) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := checkURL(request.URL); err != nil {
+		return nil, err
+	}
+	if c.isOwn(request.URL) {
+		return c.own.RoundTrip(request)
+	}
+	return c.other.RoundTrip(request)
+}
+
+// isOwn reports whether u is the source's own origin, or its HTTPS twin when the source was given as plain HTTP.
+func (c *client) isOwn(u *url.URL) bool { return keepsCredentials(c.origin, u) }
+
+func keepsCredentials(origin string, to *url.URL) bool {
+	target := originOf(to)
+	return target == origin ||
+		strings.HasSuffix(target, ":443") && to.Scheme == "https" && originOf(&url.URL{Scheme: "http", Host: strings.TrimSuffix(to.Host, ":443")}) == origin
+}
+
+// checkRedirect is stricter than net/http, which passes credentials on to subdomains and to other ports.
+func checkRedirect(request *http.Request, via []*http.Request) error {
+	if len(via) > maxRedirects {
+		return fmt.Errorf("more than %d redirects", maxRedirects)
+	}
+	request.Header.Del("Referer")
+	if keepsCredentials(originOf(via[0].URL), request.URL) {
+		return nil
+	}
+	if request.Method == http.MethodPost {
+		return errors.New("the token service redirected a login to another host")
+	}
+	request.Header.Del("Authorization")
+	return nil
+}
+
+// get returns a response with status 200 or, for a conditional request, 304.
+func (c *client) get(ctx context.Context, u *url.URL, conditions http.Header) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
+	if err != nil {
+		return nil, permanentf("%s is not a valid URL", displayURL(u))
+	}
+	if conditions != nil {
+		request.Header = conditions.Clone()
+	}
+	request.Header.Set("User-Agent", userAgent)
+	if strings.HasSuffix(u.Path, ".tgz") || strings.HasSuffix(u.Path, ".gz") {
+		// Otherwise net/http unzips an archive that its server labels with Content-Encoding.
+		request.Header.Set("Accept-Encoding", "identity")
+	}
+	if c.isOwn(u) && c.login.AccessToken != "" {
+		request.Header.Set("Authorization", "Bearer "+c.login.AccessToken)
+	} else if c.isOwn(u) && c.login.Username+c.login.Password != "" {
+		request.Header.Set("Authorization", "Basic "+basicToken(c.login))
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusNotModified && len(conditions) > 0 {
+		return response, nil
+	}
+	defer response.Body.Close()
+	return nil, fmt.Errorf("%s: %w", displayURL(u), statusError(response.StatusCode))
+}
+
+func statusError(status int) error {
+	switch status {
+	case http.StatusNotFound:
+		return ErrNotFound
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return fmt.Errorf("%d %s: check the credentials", status, http.StatusText(status))
+	}
+	return fmt.Errorf("%d %s", status, http.StatusText(status))
+}
+
+func (c *client) download(ctx context.Context, u *url.URL, what string, limit int64) ([]byte, error) {
+	response, err := c.get(ctx, u, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	data, err := readAll(response.Body, response.ContentLength, what, limit)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", displayURL(u), err)
+	}
+	return data, nil
+}
+
+// displayURL leaves out the parts of a URL that can hold credentials.
+func displayURL(u *url.URL) string {
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+}
+
+var urlWithSecrets = regexp.MustCompile(`(https?://)(?:[^/\s"]*@)?([^?\s"]*)(?:\?[^\s"]*)?`)
+
+// mask removes credentials from an error: libraries quote signed URLs, and servers can echo a login.
+func (c *client) mask(err error) error {
+	message := urlWithSecrets.ReplaceAllString(err.Error(), "$1$2")
+	for _, secret := range []string{basicToken(c.login), c.login.Password, c.login.AccessToken, c.login.RefreshToken} {
+		if secret != "" {
+			message = strings.ReplaceAll(message, secret, "***")
+		}
+	}
+	return maskedError{message, err}
+}
