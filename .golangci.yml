@@ -1,0 +1,157 @@
+version: "2"
+
+run:
+  tests: true
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/windvane-dev/windvane]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - dupl
+    - durationcheck
+    - errname
+    - errorlint
+    - exhaustive
+    - funlen
+    - gocheckcompilerdirectives
+    - gochecknoinits
+    - gocognit
+    - gocritic
+    - intrange
+    - makezero
+    - misspell
+    - modernize
+    - nilerr
+    - nilnesserr
+    - noctx
+    - nolintlint
+    - paralleltest
+    - reassign
+    - revive
+    - thelper
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # Tables of cases are long and alike.
+      - {path: _test\.go, linters: [dupl, funlen]}
+      # Scenarios mostly wait, so they must run side by side. Elsewhere that is a choice.
+      - {path-except: ^test/, linters: [paralleltest]}
+
+  settings:
+    exhaustive:
+      default-signifies-exhaustive: true
+    funlen:
+      lines: 60
+      statements: 40
+    gocognit:
+      min-complexity: 25
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # Imports point down the table in docs/architecture.md.
+    depguard:
+      rules:
+        product:
+          list-mode: lax
+          files:
+            - "**/cmd/**"
+            - "**/api/**"
+            - "**/operator/**"
+            - "**/internal/**"
+            - "!**/internal/sandbox/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/sandbox, desc: only for tests and tools}
+            - {pkg: github.com/windvane-dev/windvane/test, desc: only for tests and tools}
+            - {pkg: github.com/windvane-dev/windvane/bench, desc: only for tests and tools}
+            - {pkg: github.com/windvane-dev/windvane/hack, desc: only for tests and tools}
+            - {pkg: helm.sh/helm/v4/pkg/action, desc: the engine runs operations itself}
+        api:
+          list-mode: lax
+          files:
+            - "**/api/v1alpha1/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/operator, desc: the types stand alone}
+            - {pkg: github.com/windvane-dev/windvane/internal, desc: the types stand alone}
+        operator:
+          list-mode: lax
+          files:
+            - "**/operator/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/cli, desc: imports point down}
+        frontend:
+          list-mode: lax
+          files:
+            - "**/internal/frontend/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/operator, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/cli, desc: imports point down}
+        controller:
+          list-mode: lax
+          files:
+            - "**/internal/controller/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/operator, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/cli, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/frontend, desc: imports point down}
+        engine:
+          list-mode: lax
+          files:
+            - "**/internal/engine/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/api, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/operator, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/cli, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/frontend, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/controller, desc: imports point down}
+        mechanisms:
+          list-mode: lax
+          files:
+            - "**/internal/source/**"
+            - "**/internal/render/**"
+            - "**/internal/record/**"
+            - "**/internal/apply/**"
+            - "**/internal/hook/**"
+            - "**/internal/health/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/api, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/operator, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/cli, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/frontend, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/controller, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/engine, desc: imports point down}
+        kube:
+          list-mode: lax
+          files:
+            - "**/internal/kube/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/api, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/operator, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal, desc: imports point down}
+          allow:
+            - github.com/windvane-dev/windvane/internal/kube

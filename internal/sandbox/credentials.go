@@ -1,0 +1,97 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+)
+
+const (
+	loopback        = "127.0.0.1"
+	certificateFile = "tls.crt"
+	keyFile         = "tls.key"
+	signingKeyFile  = "service-accounts.key"
+	tokenFile       = "tokens.csv"
+	tokenLifetime   = 24 * time.Hour
+)
+
+// writeCredentials makes the API server's keys and the administrator's token, client and kubeconfig.
+func (s *Sandbox) writeCredentials(port int) error {
+	certificate, key, err := cert.GenerateSelfSignedCertKey(loopback, nil, nil)
+	if err != nil {
+		return err
+	}
+	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	if err != nil {
+		return err
+	}
+	s.config = &rest.Config{
+		Host:               "https://" + net.JoinHostPort(loopback, strconv.Itoa(port)),
+		BearerToken:        rand.Text(),
+		TLSClientConfig:    rest.TLSClientConfig{CAData: certificate},
+		QPS:                -1,
+		DisableCompression: true,
+		WarningHandler:     rest.NoWarnings{},
+	}
+	protobuf := s.Config()
+	protobuf.ContentType = runtime.ContentTypeProtobuf
+	if s.Client, err = kubernetes.NewForConfig(protobuf); err != nil {
+		return err
+	}
+	return errors.Join(
+		s.writeFile(certificateFile, certificate),
+		s.writeFile(keyFile, key),
+		s.writeFile(signingKeyFile, signingKey),
+		s.writeFile(tokenFile, []byte(s.config.BearerToken+",admin,admin,system:masters\n")),
+		WriteKubeconfig(s.Kubeconfig, s.config, metav1.NamespaceDefault),
+	)
+}
+
+func (s *Sandbox) writeFile(name string, content []byte) error {
+	return os.WriteFile(filepath.Join(s.Dir, name), content, 0o600)
+}
+
+// ServiceAccountConfig returns a client configuration with a token of an existing ServiceAccount.
+func (s *Sandbox) ServiceAccountConfig(ctx context.Context, namespace, name string) (*rest.Config, error) {
+	request := &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenLifetime.Seconds()))},
+	}
+	reply, err := s.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, name, request, metav1.CreateOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("getting a token for ServiceAccount %s/%s: %w", namespace, name, err)
+	}
+	config := s.Config()
+	config.BearerToken = reply.Status.Token
+	return config, nil
+}
+
+// WriteKubeconfig saves the server, token and impersonated user of config, with a default namespace.
+func WriteKubeconfig(path string, config *rest.Config, namespace string) error {
+	const name = "sandbox"
+	return clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {
+			Token:             config.BearerToken,
+			Impersonate:       config.Impersonate.UserName,
+			ImpersonateGroups: config.Impersonate.Groups,
+		}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
+		CurrentContext: name,
+	}, path)
+}

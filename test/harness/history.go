@@ -1,0 +1,98 @@
+package harness
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Revision is a Helm record, decoded with none of the product's code.
+type Revision struct {
+	Version int `json:"version"`
+	Info    struct {
+		Status      string `json:"status"`
+		Description string `json:"description"`
+		Notes       string `json:"notes"`
+	} `json:"info"`
+	Chart struct {
+		Metadata struct {
+			Name    string `json:"name"`
+			Version string `json:"version"`
+		} `json:"metadata"`
+	} `json:"chart"`
+	Values   map[string]any `json:"config"`
+	Manifest string         `json:"manifest"`
+	Hooks    []struct {
+		Kind    string `json:"kind"`
+		Name    string `json:"name"`
+		LastRun struct {
+			Phase string `json:"phase"`
+		} `json:"last_run"`
+	} `json:"hooks"`
+
+	// Secret holds the record.
+	Secret corev1.Secret `json:"-"`
+}
+
+// History returns a release's records, oldest first. Each must be readable, with one status in label and payload.
+func (s *Scenario) History(release string) []Revision {
+	s.t.Helper()
+	var secrets corev1.SecretList
+	s.Must(s.Client.List(s.t.Context(), &secrets, client.InNamespace(s.Namespace), client.MatchingLabels{"owner": "helm", "name": release}))
+	history := make([]Revision, len(secrets.Items))
+	for i, secret := range secrets.Items {
+		history[i].Secret = secret
+		if err := history[i].decode(); err != nil {
+			s.t.Fatalf("reading the record %s: %v", secret.Name, err)
+		}
+	}
+	slices.SortFunc(history, func(a, b Revision) int { return cmp.Compare(a.Version, b.Version) })
+	return history
+}
+
+func (r *Revision) decode() error {
+	payload, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(r.Secret.Data["release"])))
+	if err != nil {
+		return err
+	}
+	if err := json.NewDecoder(payload).Decode(r); err != nil {
+		return err
+	}
+	if label := r.Secret.Labels["status"]; label != r.Info.Status {
+		return fmt.Errorf("its label says %s and its payload %s", label, r.Info.Status)
+	}
+	return nil
+}
+
+// CheckHistory returns an error unless the release's records have these statuses, oldest first.
+func (s *Scenario) CheckHistory(release string, statuses ...string) error {
+	s.t.Helper()
+	var got, described []string
+	for _, r := range s.History(release) {
+		got = append(got, r.Info.Status)
+		described = append(described, fmt.Sprintf("v%d %s: %s", r.Version, r.Info.Status, r.Info.Description))
+	}
+	if !slices.Equal(got, statuses) {
+		return fmt.Errorf("the history of %s is %q, want %q", release, described, statuses)
+	}
+	return nil
+}
+
+// WantHistory ends the test unless CheckHistory passes now.
+func (s *Scenario) WantHistory(release string, statuses ...string) {
+	s.t.Helper()
+	s.Must(s.CheckHistory(release, statuses...))
+}
+
+// AwaitHistory waits until CheckHistory passes.
+func (s *Scenario) AwaitHistory(release string, statuses ...string) {
+	s.t.Helper()
+	s.Eventually("the history of "+release, func() error { return s.CheckHistory(release, statuses...) })
+}
