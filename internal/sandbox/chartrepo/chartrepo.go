@@ -106,7 +106,7 @@ func (r *Repository) Publish(name, version string, files Files) error {
 		return fmt.Errorf("packing %s: %w", name, err)
 	}
 	entry["urls"] = []string{ArchiveFile(name, version)}
-	entry["digest"] = fmt.Sprintf("%x", sha256.Sum256(archive))
+	entry["digest"] = digest(archive)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -129,6 +129,15 @@ func (r *Repository) PublishDir(name, version, dir string) error {
 	return r.Publish(name, version, files)
 }
 
+// Digest returns the SHA-256 of a published chart's archive, in hexadecimal.
+func (r *Repository) Digest(name, version string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return digest(r.files[ArchiveFile(name, version)])
+}
+
+func digest(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
+
 // Downloads returns how often a file has been asked for: IndexFile or an ArchiveFile.
 func (r *Repository) Downloads(file string) int {
 	r.mu.Lock()
@@ -147,7 +156,7 @@ func (r *Repository) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		http.NotFound(w, req)
 		return
 	}
-	w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))
+	w.Header().Set("ETag", `"`+digest(content)+`"`)
 	http.ServeContent(w, req, file, time.Time{}, bytes.NewReader(content))
 }
 

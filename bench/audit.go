@@ -1,0 +1,67 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"time"
+)
+
+const (
+	quietPeriod = 2 * time.Second
+	// longestSettling ends the wait for a contender that never falls quiet.
+	longestSettling = 45 * time.Second
+)
+
+// auditLog is the path of the API server's log of the contender's requests. Counting from it
+// keeps a proxy out of the timed path.
+type auditLog string
+
+type traffic struct{ requests, writes, watches int }
+
+func (l auditLog) read() (traffic, error) {
+	var t traffic
+	log, err := os.ReadFile(string(l))
+	if err != nil {
+		return t, err
+	}
+	for line := range bytes.Lines(log) {
+		if !bytes.HasSuffix(line, []byte("\n")) {
+			break // still being written
+		}
+		var event struct{ Verb string }
+		if err := json.Unmarshal(line, &event); err != nil {
+			return t, fmt.Errorf("reading the audit log: %w", err)
+		}
+		t.requests++
+		switch event.Verb {
+		case "get", "list":
+		case "watch":
+			t.watches++
+		default:
+			t.writes++
+		}
+	}
+	return t, nil
+}
+
+// whenQuiet reads the log once it has stopped growing.
+func (l auditLog) whenQuiet(ctx context.Context) (traffic, error) {
+	for size, start := int64(-1), time.Now(); ; {
+		info, err := os.Stat(string(l))
+		if err != nil {
+			return traffic{}, err
+		}
+		if info.Size() == size || time.Since(start) > longestSettling {
+			return l.read()
+		}
+		size = info.Size()
+		select {
+		case <-ctx.Done():
+			return traffic{}, context.Cause(ctx)
+		case <-time.After(quietPeriod):
+		}
+	}
+}

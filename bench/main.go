@@ -1,0 +1,143 @@
+// Command bench installs and upgrades many releases of one chart with Windvane and with its peers, and
+// prints what each needed. It reads /proc, so it runs on Linux only.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/windvane-dev/windvane/internal/sandbox"
+)
+
+// peerWorkers is how many releases a peer works on at once. Windvane keeps its defaults.
+const peerWorkers = 10
+
+// role says how a contender's figures are compared.
+type role int
+
+const (
+	subject role = iota
+	peer
+	floor
+)
+
+// contender is one way of getting releases onto a cluster.
+type contender struct {
+	name string
+	role role
+	// run measures it on a new sandbox.
+	run func(context.Context, *trial) (result, error)
+}
+
+type settings struct {
+	windvane, flux, operatorSDK, plugins string
+	only                                 string
+	chart, values, upgradeValues         string
+	releases, rounds                     int
+	timeout                              time.Duration
+}
+
+func main() {
+	var s settings
+	flag.StringVar(&s.windvane, "windvane", "bin/windvane", "`path` of the windvane binary")
+	flag.StringVar(&s.flux, "flux", "", "`path` of Flux's helm-controller")
+	flag.StringVar(&s.operatorSDK, "operator-sdk", "", "`path` of operator-sdk's helm-operator")
+	flag.StringVar(&s.plugins, "plugins", "", "`path` of helm-operator-plugins")
+	flag.StringVar(&s.only, "contenders", "", "`names` to run, with commas (default: windvane, the given peers or else helm3 and helm4, floor)")
+	flag.StringVar(&s.chart, "chart", "bench/chart", "`directory` of the chart")
+	flag.StringVar(&s.values, "values", "{replicaCount: 0}", "values to install with, as `YAML`")
+	flag.StringVar(&s.upgradeValues, "upgrade-values", "{podAnnotations: {bench: upgraded}}", "top-level values that the upgrade replaces, as `YAML`")
+	flag.IntVar(&s.releases, "releases", 100, "number of releases")
+	flag.IntVar(&s.rounds, "rounds", 3, "runs of each contender to take the median of")
+	flag.DurationVar(&s.timeout, "timeout", 15*time.Minute, "limit for one run of one contender")
+	flag.Parse()
+	sandbox.Main(s.run)
+}
+
+func (s settings) run(ctx context.Context) error {
+	if s.releases < 1 || s.rounds < 1 {
+		return errors.New("-releases and -rounds must be at least 1")
+	}
+	contenders, err := s.contenders()
+	if err != nil {
+		return err
+	}
+	work, err := newWorkload(s)
+	if err != nil {
+		return err
+	}
+	defer work.repository.Close()
+
+	// Contenders take turns, so that a change in the machine's load hits them alike.
+	results := map[string][]result{}
+	for round := range s.rounds {
+		for _, c := range contenders {
+			r, err := runTrial(ctx, c, work, s.timeout)
+			if err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+			fmt.Fprintf(os.Stderr, "round %d of %d: %s installed in %.1f s and upgraded in %.1f s\n",
+				round+1, s.rounds, c.name, r[installWall], r[upgradeWall])
+			results[c.name] = append(results[c.name], r)
+		}
+	}
+	fmt.Printf("\n%d releases of %s, median of %d\n\n", s.releases, work.chart.Name, s.rounds)
+	return report(os.Stdout, contenders, results)
+}
+
+// contenders returns those that the settings ask for.
+func (s settings) contenders() ([]contender, error) {
+	known := []contender{
+		{"windvane", subject, windvaneOperator(s.windvane).run},
+		{"windvane-watches", subject, watchesOperator(s.windvane).run},
+		{"windvane-flux", subject, fluxOperator(s.windvane, sandbox.ControllerArgs("--flux")...).run},
+		{"helm3", peer, helmCLI("helm3").run},
+		{"helm4", peer, helmCLI("helm4").run},
+		{"floor", floor, runFloor},
+	}
+	peers := []string{"helm3", "helm4"}
+	if given := s.peerOperators(); len(given) > 0 {
+		known, peers = append(known, given...), names(given)
+	}
+	wanted := slices.Concat([]string{"windvane"}, peers, []string{"floor"})
+	if s.only != "" {
+		wanted = strings.Split(s.only, ",")
+	}
+	var chosen []contender
+	for _, name := range wanted {
+		i := slices.Index(names(known), name)
+		if i < 0 {
+			return nil, fmt.Errorf("-contenders: %q is not one of %s, and a peer operator needs its path", name, strings.Join(names(known), ", "))
+		}
+		chosen = append(chosen, known[i])
+	}
+	return chosen, nil
+}
+
+func (s settings) peerOperators() []contender {
+	var peers []contender
+	add := func(name string, o operator) {
+		if o.binary != "" {
+			peers = append(peers, contender{name, peer, o.run})
+		}
+	}
+	workers := fmt.Sprint("--max-concurrent-reconciles=", peerWorkers)
+	add("flux", fluxOperator(s.flux, "--metrics-addr=0", "--health-addr=0", fmt.Sprint("--concurrent=", peerWorkers)))
+	add("operator-sdk", watchesOperator(s.operatorSDK, workers))
+	add("plugins", watchesOperator(s.plugins, workers))
+	return peers
+}
+
+func names(contenders []contender) []string {
+	var all []string
+	for _, c := range contenders {
+		all = append(all, c.name)
+	}
+	return all
+}
