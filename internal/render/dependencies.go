@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"helm.sh/helm/v4/pkg/chart/common"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
@@ -25,8 +26,10 @@ func CRDs(chart *source.Chart, values map[string]any) ([]CRDFile, error) {
 		return nil, err
 	}
 	if slices.ContainsFunc(helm.Dependencies(), hasCRDs) {
-		var err error
-		if helm, err = withDependencies(helm, values); err != nil {
+		// Imports have no say in what is enabled, and their cost has no bound.
+		helm = copyStructure(helm)
+		dropImports(helm)
+		if err := processDependencies(helm, values); err != nil {
 			return nil, err
 		}
 	}
@@ -57,13 +60,39 @@ func checkInstallable(chart *chartv2.Chart) error {
 	return nil
 }
 
-// withDependencies returns the chart with its aliases, conditions, tags and imports applied.
-func withDependencies(shared *chartv2.Chart, values map[string]any) (*chartv2.Chart, error) {
-	chart := copyStructure(shared)
-	if err := chartutil.ProcessDependencies(chart, values); err != nil {
-		return nil, errorf("processing the chart's dependencies: %v", err)
+func dropImports(chart *chartv2.Chart) {
+	for _, dependency := range chart.Metadata.Dependencies {
+		dependency.ImportValues = nil
 	}
-	return chart, nil
+	for _, subchart := range chart.Dependencies() {
+		dropImports(subchart)
+	}
+}
+
+// processDependencies applies aliases, conditions, tags and imports to a chart that copyStructure made.
+func processDependencies(chart *chartv2.Chart, values map[string]any) error {
+	if chart.Metadata.Dependencies != nil && mergedValues(chart, countValues(values[common.GlobalKey])) > MaxMergedValues {
+		return errorf("with a copy for each subchart and alias, the chart has more than the limit of %d values", MaxMergedValues)
+	}
+	if err := chartutil.ProcessDependencies(chart, values); err != nil {
+		return errorf("processing the chart's dependencies: %v", err)
+	}
+	return nil
+}
+
+// mergedValues counts, without making them, the values that Helm would. Nested aliases multiply.
+func mergedValues(chart *chartv2.Chart, globals int) int {
+	const perChart = 200
+	total := perChart + globals + countValues(chart.Values) + len(chart.Metadata.Dependencies)
+	globals += countValues(chart.Values[common.GlobalKey])
+	copies := map[string]int{}
+	for _, dependency := range chart.Metadata.Dependencies {
+		copies[dependency.Name]++
+	}
+	for _, subchart := range chart.Dependencies() {
+		total = min(total+max(copies[subchart.Name()], 1)*mergedValues(subchart, globals), MaxMergedValues+1)
+	}
+	return total
 }
 
 // copyStructure copies what ProcessDependencies writes to. Files and default values stay shared.

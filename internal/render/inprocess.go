@@ -93,8 +93,8 @@ func (p *prepared) scope(request Request) (*chartv2.Chart, common.Values, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	chart, err := withDependencies(p.chart.Helm, request.Values)
-	if err != nil {
+	chart := copyStructure(p.chart.Helm)
+	if err := processDependencies(chart, request.Values); err != nil {
 		return nil, nil, err
 	}
 	release := common.ReleaseOptions{

@@ -70,7 +70,7 @@ func (r *Isolated) attempt(ctx context.Context, request Request, last bool) (res
 	if err := r.recall(request); err != nil {
 		return nil, err
 	}
-	interrupted := r.pool.with(ctx, func(child *process) {
+	interrupted := r.pool.with(ctx, func(ctx context.Context, child *process) {
 		// The same input may have failed while this one waited for its turn.
 		if err = r.recall(request); err != nil {
 			return
@@ -96,7 +96,9 @@ func (r *Isolated) judge(child *process, request Request, blameKill bool) *Error
 	switch state := child.command.ProcessState; {
 	case state.ExitCode() == exitOverTime:
 		cause = fmt.Sprintf("took more than the limit of %v of processor time; look for a loop in its templates", r.options.Timeout)
-	case state.ExitCode() == exitOverMemory || state.ExitCode() == exitRuntime:
+	case state.ExitCode() == exitRuntime:
+		cause = fmt.Sprintf("crashed, most likely at the limit of %d MiB of memory; look for a loop or recursion in its templates", r.options.MemoryBytes>>20)
+	case state.ExitCode() == exitOverMemory:
 		cause = fmt.Sprintf("needed more than the limit of %d MiB of memory; look for a loop or recursion in its templates", r.options.MemoryBytes>>20)
 	case blameKill && !state.Exited():
 		cause = fmt.Sprintf("was ended twice (%v), most likely for lack of memory", state)
@@ -125,10 +127,9 @@ type inputKey struct {
 
 // keyOf names a chart with its values. What a render looked up belongs to its release, so then the key does too.
 func keyOf(request Request, perRelease bool) (key inputKey) {
-	hash := sha256.New()
-	options, _ := json.Marshal(request.Options)                                   // strings and maps of strings always encode
-	fmt.Fprintf(hash, "%s %s %#v", request.Chart.Digest, options, request.Values) // prints maps in key order
-	hash.Sum(key.input[:0])
+	// Go's syntax prints maps in key order and tells types apart, but shows a pointer, as in Options, as an address.
+	options, _ := json.Marshal(request.Options) // it holds only strings and booleans, which always encode
+	key.input = sha256.Sum256(fmt.Appendf(nil, "%s %s %#v", request.Chart.Digest, options, request.Values))
 	if perRelease {
 		key.release = request.Namespace + "/" + request.Name
 	}

@@ -16,11 +16,6 @@ func setCommonMetadata(object *kyaml.RNode, options Options) error {
 	if len(options.CommonLabels)+len(options.CommonAnnotations) == 0 {
 		return nil
 	}
-	// A selector is often an alias of the labels, and must not change with them.
-	if err := object.DeAnchor(); err != nil {
-		return err
-	}
-	*object.YNode() = *kyaml.CopyYNode(object.YNode())
 	if items := object.Field("items"); items != nil && strings.HasSuffix(object.GetKind(), "List") && object.GetName() == "" {
 		return items.Value.VisitElements(func(item *kyaml.RNode) error { return setCommonMetadata(item, options) })
 	}

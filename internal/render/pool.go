@@ -8,7 +8,10 @@ import (
 	"time"
 )
 
-var errClosed = errors.New("the renderer is closed")
+var (
+	errClosed   = errors.New("the renderer is closed")
+	errNoAnswer = errors.New("the render process did not answer in time")
+)
 
 // pool hands out render children. Renders take turns at one child; a render that turns out slow gives up its turn
 // and keeps its child, so the next one starts another.
@@ -30,7 +33,7 @@ func newPool(options IsolatedOptions) *pool {
 }
 
 // with runs use with a child of its own, which is stopped if ctx ends. A child that use stops is not used again.
-func (p *pool) with(ctx context.Context, use func(*process)) error {
+func (p *pool) with(ctx context.Context, use func(context.Context, *process)) error {
 	if err := acquire(ctx, p.turn); err != nil {
 		return err
 	}
@@ -46,8 +49,12 @@ func (p *pool) with(ctx context.Context, use func(*process)) error {
 	}
 	defer p.giveBack(child)
 	defer time.AfterFunc(p.options.SlowAfter, passTurn).Stop()
+	// The child enforces its own limits. This is for one that gets no processor time, or no answer to a lookup.
+	const patience, leastPatience = 15, time.Minute
+	ctx, cancel := context.WithTimeoutCause(ctx, max(patience*p.options.Timeout, leastPatience), errNoAnswer)
+	defer cancel()
 	keep := context.AfterFunc(ctx, child.stop)
-	use(child)
+	use(ctx, child)
 	if !keep() {
 		child.stop()
 		return context.Cause(ctx)

@@ -20,7 +20,7 @@ const fileAnnotation = "postrenderer.helm.sh/postrender-filename"
 // postRender applies the request's post-renderers by Helm's strategies.
 func postRender(files map[string]string, request Request) (map[string]string, error) {
 	options := request.Options
-	if len(options.Kustomize)+len(options.CommonLabels)+len(options.CommonAnnotations)+len(request.PostRenderers) == 0 {
+	if !options.rewritesObjects() && len(request.PostRenderers) == 0 {
 		return files, nil
 	}
 	switch options.PostRenderStrategy {
@@ -30,6 +30,10 @@ func postRender(files map[string]string, request Request) (map[string]string, er
 		return postRenderApart(files, request)
 	}
 	return nil, errorf("unknown post-render strategy %q: use combined, separate or nohooks", options.PostRenderStrategy)
+}
+
+func (o Options) rewritesObjects() bool {
+	return len(o.Kustomize)+len(o.CommonLabels)+len(o.CommonAnnotations) > 0
 }
 
 func postRenderApart(files map[string]string, request Request) (map[string]string, error) {
@@ -68,7 +72,7 @@ func appendDocument(files map[string]string, name, text string) {
 }
 
 func postRenderGroup(files map[string]string, group string, request Request) (map[string]string, error) {
-	objects, err := parseObjects(files)
+	objects, err := parseObjects(files, request.Options.rewritesObjects())
 	if err != nil {
 		return nil, err
 	}
@@ -95,18 +99,18 @@ func postRenderGroup(files map[string]string, group string, request Request) (ma
 }
 
 // parseObjects parses the files' documents, and marks each with its file.
-func parseObjects(files map[string]string) (all []*kyaml.RNode, err error) {
+func parseObjects(files map[string]string, expand bool) (all []*kyaml.RNode, err error) {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		documents := releaseutil.SplitManifests(files[name])
 		order := slices.Collect(maps.Keys(documents))
 		sort.Sort(releaseutil.BySplitManifestsOrder(order))
 		for _, key := range order {
-			objects, err := kio.ParseAll(documents[key])
+			objects, err := (&kio.ByteReader{Reader: strings.NewReader(documents[key]), OmitReaderAnnotations: true}).Read()
 			if err != nil {
 				return nil, errorf("YAML parse error on %s: %v", name, err)
 			}
 			for _, object := range objects {
-				if err := object.PipeE(kyaml.SetAnnotation(fileAnnotation, name)); err != nil {
+				if err := markObject(object, name, expand); err != nil {
 					return nil, errorf("%s: %v", name, err)
 				}
 			}
@@ -114,6 +118,21 @@ func parseObjects(files map[string]string) (all []*kyaml.RNode, err error) {
 		}
 	}
 	return all, nil
+}
+
+// markObject can expand aliases first: a selector is often an alias of the labels, and must not change with them.
+func markObject(object *kyaml.RNode, file string, expand bool) error {
+	if expand && hasAnchor(object.YNode()) {
+		if err := object.DeAnchor(); err != nil {
+			return err
+		}
+		object.SetYNode(kyaml.CopyYNode(object.YNode()))
+	}
+	return object.PipeE(kyaml.SetAnnotation(fileAnnotation, file))
+}
+
+func hasAnchor(node *kyaml.Node) bool {
+	return node.Anchor != "" || node.Tag == kyaml.MergeTag || slices.ContainsFunc(node.Content, hasAnchor)
 }
 
 func pipe(objects []*kyaml.RNode, renderers ...PostRenderer) ([]*kyaml.RNode, error) {
@@ -126,9 +145,8 @@ func pipe(objects []*kyaml.RNode, renderers ...PostRenderer) ([]*kyaml.RNode, er
 		if stream, err = renderer.Run(stream); err != nil {
 			return nil, err
 		}
-		// Taken at its word, no output would prune the whole release.
-		if strings.TrimSpace(text) != "" && (stream == nil || len(bytes.TrimSpace(stream.Bytes())) == 0) {
-			return nil, errors.New("it produced no output")
+		if stream == nil {
+			return nil, errors.New("a post-renderer returned no buffer")
 		}
 	}
 	return kio.ParseAll(stream.String())

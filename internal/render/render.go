@@ -17,6 +17,8 @@ import (
 const (
 	MaxOutputBytes = 32 << 20
 	MaxLookups     = 5000
+	// MaxMergedValues counts a subchart's values, and the globals, once for each use of the subchart.
+	MaxMergedValues = 2_000_000
 )
 
 // Renderer renders charts. It is safe for concurrent use.

@@ -55,3 +55,18 @@ func nestsDeeper(value any, levels int) bool {
 	}
 	return false
 }
+
+func countValues(value any) int {
+	count := 1
+	switch value := value.(type) {
+	case map[string]any:
+		for _, child := range value {
+			count += countValues(child)
+		}
+	case []any:
+		for _, child := range value {
+			count += countValues(child)
+		}
+	}
+	return count
+}

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -23,7 +24,7 @@ const (
 
 // client talks to one source with one set of credentials, which it shows to that source's origin alone.
 type client struct {
-	origin     string
+	base       *url.URL
 	login      auth.Credential
 	own, other *http.Transport
 	http       *http.Client
@@ -39,7 +40,7 @@ func newClient(ctx context.Context, base *url.URL, a Auth) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{origin: originOf(base), login: login, own: newTransport(own), other: newTransport(other), tokens: auth.NewCache()}
+	c := &client{base: base, login: login, own: newTransport(own), other: newTransport(other), tokens: auth.NewCache()}
 	c.http = &http.Client{Transport: c, CheckRedirect: checkRedirect}
 	return c, nil
 }
@@ -75,13 +76,12 @@ func (c *client) RoundTrip(request *http.Request) (*http.Response, error) {
 	return c.other.RoundTrip(request)
 }
 
-// isOwn reports whether u is the source's own origin, or its HTTPS twin when the source was given as plain HTTP.
-func (c *client) isOwn(u *url.URL) bool { return keepsCredentials(c.origin, u) }
+func (c *client) isOwn(u *url.URL) bool { return keepsCredentials(c.base, u) }
 
-func keepsCredentials(origin string, to *url.URL) bool {
-	target := originOf(to)
-	return target == origin ||
-		strings.HasSuffix(target, ":443") && to.Scheme == "https" && originOf(&url.URL{Scheme: "http", Host: strings.TrimSuffix(to.Host, ":443")}) == origin
+// keepsCredentials reports whether to is the same origin as from, or its upgrade to HTTPS on the default ports.
+func keepsCredentials(from, to *url.URL) bool {
+	upgraded := from.Port() == "" && originOf(to) == originOf(&url.URL{Scheme: "https", Host: from.Host})
+	return upgraded || originOf(to) == originOf(from)
 }
 
 // checkRedirect is stricter than net/http, which passes credentials on to subdomains and to other ports.
@@ -90,7 +90,7 @@ func checkRedirect(request *http.Request, via []*http.Request) error {
 		return fmt.Errorf("more than %d redirects", maxRedirects)
 	}
 	request.Header.Del("Referer")
-	if keepsCredentials(originOf(via[0].URL), request.URL) {
+	if keepsCredentials(via[0].URL, request.URL) {
 		return nil
 	}
 	if request.Method == http.MethodPost {
@@ -100,20 +100,14 @@ func checkRedirect(request *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// get returns a response with status 200 or, for a conditional request, 304.
-func (c *client) get(ctx context.Context, u *url.URL, conditions http.Header) (*http.Response, error) {
+// get returns a response whose status is 200 or 304.
+func (c *client) get(ctx context.Context, u *url.URL, header http.Header) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
 	if err != nil {
 		return nil, permanentf("%s is not a valid URL", displayURL(u))
 	}
-	if conditions != nil {
-		request.Header = conditions.Clone()
-	}
+	maps.Copy(request.Header, header)
 	request.Header.Set("User-Agent", userAgent)
-	if strings.HasSuffix(u.Path, ".tgz") || strings.HasSuffix(u.Path, ".gz") {
-		// Otherwise net/http unzips an archive that its server labels with Content-Encoding.
-		request.Header.Set("Accept-Encoding", "identity")
-	}
 	if c.isOwn(u) && c.login.AccessToken != "" {
 		request.Header.Set("Authorization", "Bearer "+c.login.AccessToken)
 	} else if c.isOwn(u) && c.login.Username+c.login.Password != "" {
@@ -123,7 +117,7 @@ func (c *client) get(ctx context.Context, u *url.URL, conditions http.Header) (*
 	if err != nil {
 		return nil, err
 	}
-	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusNotModified && len(conditions) > 0 {
+	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusNotModified {
 		return response, nil
 	}
 	defer response.Body.Close()
@@ -141,7 +135,8 @@ func statusError(status int) error {
 }
 
 func (c *client) download(ctx context.Context, u *url.URL, what string, limit int64) ([]byte, error) {
-	response, err := c.get(ctx, u, nil)
+	// Otherwise net/http unzips an archive that its server labels with Content-Encoding.
+	response, err := c.get(ctx, u, http.Header{"Accept-Encoding": {"identity"}})
 	if err != nil {
 		return nil, err
 	}

@@ -48,14 +48,14 @@ type chartKey struct{ scope, content, keyring string }
 
 // NewFetcher returns a Fetcher with empty caches.
 func NewFetcher(options FetcherOptions) *Fetcher {
-	const listingBytes, clients, answers = 32 * mib, 256, 20_000
+	const clients, answers = 256, 20_000
 	options.CacheBytes = cmp.Or(options.CacheBytes, 64*mib)
 	options.Timeout = cmp.Or(options.Timeout, 5*time.Minute)
 	options.RefreshFloor = cmp.Or(options.RefreshFloor, time.Second)
 	return &Fetcher{
 		options:  options,
 		charts:   lru.New[chartKey, *Chart](options.CacheBytes),
-		listings: lru.New[string, *listing](listingBytes),
+		listings: lru.New[string, *listing](MaxListingBytes),
 		clients:  lru.New[string, *client](clients),
 		answers:  lru.New[requestKey, *answer](answers),
 		flights:  map[requestKey]*flight{},

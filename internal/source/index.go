@@ -22,6 +22,7 @@ type indexEntry struct {
 type index struct {
 	apiVersion string
 	offers     map[string][]offer
+	size       int64
 }
 
 // smallIndexBytes is the size up to which an index is parsed in one piece, in whatever style it is written.
@@ -44,7 +45,7 @@ func decodeIndex(from io.Reader) (map[string][]offer, error) {
 	case small && !json.Valid(text):
 		err = found.addYAML(text)
 	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")):
-		err = found.addJSON(json.NewDecoder(reader))
+		err = found.addJSON(reader)
 	default:
 		err = thinIndex(reader, found.addYAML)
 	}
@@ -57,14 +58,18 @@ func decodeIndex(from io.Reader) (map[string][]offer, error) {
 	return found.offers, nil
 }
 
-func (x *index) add(name string, entry indexEntry) {
+func (x *index) add(name string, entry indexEntry) error {
 	if entry.Version == "" || len(entry.URLs) == 0 {
-		return
+		return nil
+	}
+	if x.size += int64(len(name) + offerBytes + len(entry.Version) + len(entry.URLs[0]) + offerDigestLength); x.size > MaxListingBytes {
+		return overLimit("the index's list of versions and URLs", MaxListingBytes)
 	}
 	// One allocation for all three, and none of the decoder's is kept.
 	all := entry.Version + entry.URLs[0] + shortDigest(entry.Digest)
 	version, location := len(entry.Version), len(entry.Version)+len(entry.URLs[0])
 	x.offers[name] = append(x.offers[name], offer{all[:version], all[version:location], all[location:]})
+	return nil
 }
 
 func (x *index) addYAML(text []byte) error {
@@ -84,13 +89,18 @@ func (x *index) addYAML(text []byte) error {
 	}
 	for name, entries := range document.Entries {
 		for _, entry := range entries {
-			x.add(name, entry)
+			if err := x.add(name, entry); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func (x *index) addJSON(decoder *json.Decoder) error {
+func (x *index) addJSON(from io.Reader) error {
+	// The decoder holds a whole value in memory, so each has a limit.
+	value := &limitedReader{from: from, what: "an entry of the index", limit: MaxYAMLBytes}
+	decoder := json.NewDecoder(value)
 	return eachJSONMember(decoder, func(key string) error {
 		switch key {
 		case "apiVersion":
@@ -99,9 +109,11 @@ func (x *index) addJSON(decoder *json.Decoder) error {
 			return eachJSONMember(decoder, func(name string) error {
 				return eachJSONElement(decoder, '[', func() error {
 					var entry indexEntry
-					err := decoder.Decode(&entry)
-					x.add(name, entry)
-					return err
+					if err := decoder.Decode(&entry); err != nil {
+						return err
+					}
+					value.read = 0
+					return x.add(name, entry)
 				})
 			})
 		}

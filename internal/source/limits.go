@@ -18,8 +18,10 @@ const (
 	MaxChartFiles    = 20_000
 	MaxSubchartDepth = 16
 	MaxIndexBytes    = 256 * mib
-	MaxYAMLBytes     = 4 * mib
-	MaxTags          = 100_000
+	// MaxListingBytes bounds what is kept of one index, and of all indexes and tag lists together.
+	MaxListingBytes = 48 * mib
+	MaxYAMLBytes    = 4 * mib
+	MaxTags         = 100_000
 
 	maxProvenanceBytes = 1 * mib
 	maxManifestBytes   = 4 * mib

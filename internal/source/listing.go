@@ -18,7 +18,7 @@ type listing struct {
 }
 
 func (l *listing) size() (bytes int64) {
-	const offerBytes, chartBytes = 48, 64
+	const chartBytes = 64
 	for name, offers := range l.offers {
 		bytes += int64(chartBytes + len(name) + offerBytes*cap(offers))
 		for _, o := range offers {

@@ -42,8 +42,8 @@ func (f *Fetcher) fromRegistry(ctx context.Context, c *client, q query, since ti
 	}}
 	found, err := f.pull(ctx, repository, q, since)
 	if errors.Is(err, http.ErrSchemeMismatch) && isLoopback(q.base.Hostname()) {
-		// Not a retry on the same value: a shared flight may still be reading it.
-		found, err = f.pull(ctx, &remote.Repository{Reference: reference, Client: repository.Client, PlainHTTP: true}, q, since)
+		repository.PlainHTTP = true
+		found, err = f.pull(ctx, repository, q, since)
 	}
 	return found, explainRegistryError(err)
 }

@@ -17,7 +17,10 @@ type offer struct {
 	digest string
 }
 
-const offerDigestLength = 16
+const (
+	offerBytes        = 48
+	offerDigestLength = 16
+)
 
 func shortDigest(digest string) string {
 	digest = strings.TrimPrefix(digest, digestPrefix)

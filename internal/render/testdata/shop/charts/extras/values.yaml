@@ -1,0 +1,1 @@
+exports: {defaults: {theme: dark}}

@@ -1,0 +1,103 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+)
+
+// pollUntilWoken expects ErrPending, and returns the answer that follows the wake-up.
+func pollUntilWoken(t *testing.T, f *Fetcher, ref Ref, meanwhile func()) (*Chart, error) {
+	t.Helper()
+	woken := make(chan struct{})
+	if _, err := f.Poll(ref, func() { close(woken) }); !errors.Is(err, ErrPending) {
+		t.Fatalf("the first poll gave %v", err)
+	}
+	meanwhile()
+	<-woken
+	return f.Poll(ref, func() {})
+}
+
+func TestPollDoesNotWaitForASlowSource(t *testing.T) {
+	s, release := newRepository(t), make(chan struct{})
+	s.add(t, "1.0.0")
+	s.setIntercept(func(http.ResponseWriter, *http.Request) bool { <-release; return false })
+	_, err := pollUntilWoken(t, quickFetcher(), s.at("1.0.0"), func() { close(release) })
+	check(t, err)
+}
+
+func TestFailureIsCachedDuringItsBackoff(t *testing.T) {
+	s, f := newRepository(t), NewFetcher(FetcherOptions{RefreshFloor: time.Hour})
+	s.goDown()
+	_, err := pollUntilWoken(t, f, s.at("1.0.0"), func() {})
+	wantError(t, err, passing, "503")
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.flights) != 0 || s.count("index.yaml") != 1 {
+		t.Error("the source was asked again")
+	}
+}
+
+func TestPollRecoversFromAFailure(t *testing.T) {
+	eachSource(t, func(t *testing.T, s *testSource) {
+		f, ref, woken := NewFetcher(FetcherOptions{RefreshFloor: time.Nanosecond}), s.at("1.0.0"), make(chan struct{})
+		wantFailure(t, f, ref, passing, "not found")
+		s.add(t, "1.0.0")
+		_, err := f.Poll(ref, func() { close(woken) })
+		wantError(t, err, passing, "not found")
+		<-woken
+		must(f.Poll(ref, nil))
+	})
+}
+
+func TestStaleRangeIsServedWhileItIsRefreshed(t *testing.T) {
+	eachSource(t, func(t *testing.T, s *testSource) {
+		s.add(t, "1.0.0")
+		f, ref := NewFetcher(FetcherOptions{RefreshFloor: time.Nanosecond}), s.at("1.x")
+		ref.MaxAge = time.Nanosecond
+		old := wantVersion(t, f, ref, "1.0.0")
+		needless := func() { t.Error("woken though nothing changed") }
+		for _, event := range []func(){func() {}, s.goDown, func() { s.setIntercept(nil) }} {
+			event()
+			if must(f.Poll(ref, needless)) != old || wantVersion(t, f, ref, "1.0.0") != old {
+				t.Fatal("the chart was loaded again")
+			}
+		}
+
+		s.add(t, "1.1.0")
+		woken := make(chan struct{})
+		if must(f.Poll(ref, func() { close(woken) })) != old {
+			t.Fatal("Poll waited for the source")
+		}
+		<-woken
+		if got := must(f.Poll(ref, func() {})).Helm.Metadata.Version; got != "1.1.0" {
+			t.Errorf("after the wake-up, got %s", got)
+		}
+	})
+}
+
+func TestCacheThatIsTooSmallStillLetsEveryCallerThrough(t *testing.T) {
+	s, f := newRepository(t), NewFetcher(FetcherOptions{CacheBytes: 1, RefreshFloor: time.Millisecond})
+	const charts = 5
+	woken := make(chan struct{}, charts)
+	for i := range charts {
+		s.add(t, fmt.Sprint("1.0.", i))
+		if _, err := f.Poll(s.at(fmt.Sprint("1.0.", i)), func() { woken <- struct{}{} }); !errors.Is(err, ErrPending) {
+			t.Fatal(err)
+		}
+	}
+	for range charts {
+		<-woken
+	}
+	for i := range charts {
+		_, err := f.Poll(s.at(fmt.Sprint("1.0.", i)), nil)
+		check(t, err)
+	}
+	if f.charts.Len() != 1 {
+		t.Errorf("the cache holds %d charts", f.charts.Len())
+	}
+	_, err := pollUntilWoken(t, f, s.at("1.0.0"), func() {})
+	check(t, err)
+}
