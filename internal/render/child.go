@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/windvane-dev/windvane/internal/source"
@@ -64,7 +63,6 @@ func serve(bounds limits) error {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	// One render runs at a time, and a second processor would only spin and help the collector.
 	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(childGCPercent)
 	if err := bounds.apply(); err != nil {
 		return err
 	}
@@ -87,8 +85,6 @@ func serve(bounds limits) error {
 		stop()
 	}
 }
-
-const childGCPercent = 150
 
 func (s *server) run(j job) report {
 	if !j.SameAPIVersions {
