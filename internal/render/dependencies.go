@@ -29,7 +29,7 @@ func CRDs(chart *source.Chart, values map[string]any) ([]CRDFile, error) {
 		// Imports have no say in what is enabled, and their cost has no bound.
 		helm = copyStructure(helm)
 		dropImports(helm)
-		if err := processDependencies(helm, values); err != nil {
+		if err := processDependencies(helm, switchesOf(values)); err != nil {
 			return nil, err
 		}
 	}
@@ -58,6 +58,23 @@ func checkInstallable(chart *chartv2.Chart) error {
 			chart.Name(), strings.Join(missing, ", "))
 	}
 	return nil
+}
+
+// switchesOf keeps of the values only what can enable a subchart: their shape, booleans and nulls. Helm's merge
+// writes values that it cannot place to the process's log.
+func switchesOf(values map[string]any) map[string]any {
+	switches := make(map[string]any, len(values))
+	for key, value := range values {
+		switch value := value.(type) {
+		case nil, bool:
+			switches[key] = value
+		case map[string]any:
+			switches[key] = switchesOf(value)
+		default:
+			switches[key] = ""
+		}
+	}
+	return switches
 }
 
 func dropImports(chart *chartv2.Chart) {

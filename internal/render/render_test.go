@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 	"strings"
@@ -142,6 +143,16 @@ func TestCRDsAreThoseOfEnabledCharts(t *testing.T) {
 		if got := strings.Join(names, " "); err != nil || got != want {
 			t.Errorf("values %q: got %q, %v; want %q", text, got, err, want)
 		}
+	}
+}
+
+func TestFindingCRDsLogsNoValue(t *testing.T) {
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	_, err := CRDs(shopChart(t), valuesOf(t, "{global: {db: {login: 1}}, cache: {global: {db: {login: {password: hunter2}}}}}"))
+	if text := logged.String(); err != nil || !strings.Contains(text, "db.login") || strings.Contains(text, "hunter2") {
+		t.Errorf("error: %v; log: %s", err, text)
 	}
 }
 
