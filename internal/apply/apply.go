@@ -1,0 +1,193 @@
+// Package apply writes a release's objects to the cluster and removes them. It
+// applies server-side, in Helm's order of kinds and in parallel within a kind,
+// and touches nothing that belongs to another release.
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+const (
+	// width is how many requests one release has in flight.
+	width = 8
+	// conflictTries is how often a write that names a resourceVersion is made again at once.
+	conflictTries = 5
+)
+
+// Target is a release in a cluster, and how its objects are to be written.
+type Target struct {
+	View    *kube.View
+	Release kube.Release
+	Marks   Marks
+	Ignore  []IgnoreRule
+	// Recreate allows deleting an object, though never data, to change an immutable field.
+	Recreate bool
+	// KeepData says that all that may hold data is to outlive the release.
+	KeepData bool
+}
+
+// RefusedError says that an object cannot be written or removed as things stand.
+type RefusedError struct {
+	Ref   kube.Ref
+	Cause error
+	// Immutable says that the object would have to be made anew.
+	Immutable bool
+}
+
+func (e *RefusedError) Error() string { return fmt.Sprintf("%s was refused: %v", e.Ref, e.Cause) }
+func (e *RefusedError) Unwrap() error { return e.Cause }
+
+// Explain names the object in an error, and marks the error if it is a refusal.
+func Explain(ref kube.Ref, err error) error {
+	_, isWait := errors.AsType[*kube.Wait](err)
+	_, isRefused := errors.AsType[*RefusedError](err)
+	switch {
+	case err == nil || isWait || isRefused:
+		return err
+	case kube.IsRefusal(err):
+		return &RefusedError{Ref: ref, Cause: err}
+	}
+	return fmt.Errorf("writing %s: %w", ref, err)
+}
+
+// Applied is what is known to have been applied, by object.
+type Applied map[kube.ID]record.Entry
+
+// NewApplied indexes an inventory.
+func NewApplied(inventory []record.Entry) Applied {
+	applied := make(Applied, len(inventory))
+	for _, entry := range inventory {
+		applied[entry.Ref.ID()] = entry
+	}
+	return applied
+}
+
+// Seen returns the entry that says: live is as it should be.
+func Seen(ref kube.Ref, live *kube.Live) record.Entry {
+	return record.Entry{Ref: ref, Applied: live.Applied, Fields: live.Fields.Digest}
+}
+
+// Apply writes stamped objects, and notes each in applied, also when it fails
+// further on. It skips one that applied shows to be live and unchanged.
+// clientSide says that some object is not under server-side apply.
+func (t *Target) Apply(ctx context.Context, objects []*Object, applied Applied) (clientSide bool, err error) {
+	t.View.Follow(ctx, Refs(objects))
+	w := t.newWriter(objects, false)
+	var mu sync.Mutex
+	for _, batch := range batches(objects, func(o *Object) kube.Ref { return o.Ref }) {
+		err := inParallel(batch, func(object *Object) error {
+			mu.Lock()
+			known := applied[object.Ref.ID()]
+			mu.Unlock()
+			live, err := w.apply(ctx, object, known)
+			if err != nil {
+				return Explain(object.Ref, err)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			applied[object.Ref.ID()] = Seen(object.Ref, live)
+			clientSide = clientSide || live.Fields.Scattered
+			return nil
+		})
+		if err != nil {
+			return clientSide, err
+		}
+	}
+	return clientSide, nil
+}
+
+// writer holds what the writes of one pass over a manifest share.
+type writer struct {
+	*Target
+	scalers *autoscalers
+	// repairing says that the chart has not changed: the live object has.
+	repairing bool
+}
+
+func (t *Target) newWriter(manifest []*Object, repairing bool) *writer {
+	return &writer{Target: t, scalers: newAutoscalers(t, manifest), repairing: repairing}
+}
+
+func (w *writer) apply(ctx context.Context, object *Object, known record.Entry) (*kube.Live, error) {
+	if err := AwaitServed(ctx, w.View.Cluster, object.Ref.GVK()); err != nil {
+		return nil, err
+	}
+	live, err := w.View.Object(ctx, object.Ref)
+	if err == nil && live == nil && !object.absent {
+		live, err = w.View.Look(ctx, object.Ref)
+	}
+	object.absent = false
+	for try := 1; err == nil; try++ {
+		if live != nil {
+			if w.BelongsElsewhere(live) {
+				return nil, &RefusedError{Ref: object.Ref, Cause: fmt.Errorf("it belongs to release %s", live.Release)}
+			} else if live.Deleting {
+				return nil, &kube.Wait{For: object.Ref.String() + " to be deleted, so that it can be made again"}
+			} else if live.Applied == object.Applied && Seen(known.Ref, live) == known {
+				return live, nil
+			}
+		}
+		var written *kube.Live
+		if written, err = w.put(ctx, object, live); !apierrors.IsConflict(err) || try == conflictTries {
+			return written, err
+		}
+		live, err = w.View.Fresh(ctx, object.Ref)
+	}
+	return nil, err
+}
+
+// BelongsElsewhere reports whether an object is another release's.
+func (t *Target) BelongsElsewhere(live *kube.Live) bool {
+	return live.Release.Name != "" && live.Release != t.Release
+}
+
+// Refs returns the objects' references.
+func Refs(objects []*Object) []kube.Ref {
+	refs := make([]kube.Ref, len(objects))
+	for i, object := range objects {
+		refs[i] = object.Ref
+	}
+	return refs
+}
+
+// batches splits items into runs of one kind.
+func batches[T any](items []T, ref func(T) kube.Ref) [][]T {
+	var runs [][]T
+	for start, i := 0, 1; i <= len(items); i++ {
+		if i == len(items) || ref(items[i]).Kind != ref(items[start]).Kind {
+			runs, start = append(runs, items[start:i]), i
+		}
+	}
+	return runs
+}
+
+// inParallel does all of the work, and returns the first error in the items'
+// order, so that the same faults give the same message.
+func inParallel[T any](items []T, work func(T) error) error {
+	if len(items) == 1 {
+		return work(items[0])
+	}
+	errs := make([]error, len(items))
+	var group errgroup.Group
+	group.SetLimit(width)
+	for i, item := range items {
+		group.Go(func() error {
+			errs[i] = work(item)
+			return errs[i]
+		})
+	}
+	if group.Wait() == nil {
+		return nil
+	}
+	return cmp.Or(errs...)
+}

@@ -1,0 +1,102 @@
+// Package health judges whether a release's objects are ready, and says why not.
+package health
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/windvane-dev/windvane/internal/kube"
+)
+
+// Options say what counts as ready.
+type Options struct {
+	// Rules replace kstatus for their kinds.
+	Rules []Rule
+	// WaitForJobs makes a Job ready when it has succeeded, not when it has started.
+	WaitForJobs bool
+}
+
+// Report is the state of a release's objects at one moment.
+type Report struct {
+	Total int
+	// Unready lists the objects that are not ready, those with a fault first.
+	Unready []Unready
+	// Progress grows as a rollout gets further.
+	Progress int
+}
+
+// Unready is an object that is not ready.
+type Unready struct {
+	Ref kube.Ref
+	// Live is nil if the object is missing.
+	Live    *kube.Live
+	Message string
+	// Failed says that it will not become ready by waiting.
+	Failed bool
+}
+
+// Checker assesses one release. It remembers the verdicts of rules, which need the whole object.
+type Checker struct {
+	verdicts map[kube.ID]verdict
+}
+
+// Assess reads the objects from the watches. A Job or Pod that is gone has
+// done its work, and an object that another release has taken is that one's affair.
+func (c *Checker) Assess(ctx context.Context, view *kube.View, release kube.Release, refs []kube.Ref, opts Options) (Report, error) {
+	report := Report{Total: len(refs)}
+	view.Follow(ctx, refs)
+	for _, ref := range refs {
+		read := view.Confirmed
+		if ref.RunsOnce() {
+			read = view.Object
+		}
+		live, err := read(ctx, ref)
+		if err != nil {
+			return Report{}, err
+		}
+		var unready *Unready
+		switch {
+		case live == nil && !ref.RunsOnce():
+			unready = &Unready{Message: "it does not exist"}
+		case live != nil && live.Release == release:
+			report.Progress += live.Readiness.Progress
+			if unready, err = c.judge(ctx, view, ref, live, opts); err != nil {
+				return Report{}, err
+			}
+		}
+		if unready == nil {
+			report.Progress++
+			continue
+		}
+		unready.Ref, unready.Live = ref, live
+		report.Unready = append(report.Unready, *unready)
+	}
+	slices.SortStableFunc(report.Unready, func(a, b Unready) int { return cmp.Compare(b.gravity(), a.gravity()) })
+	return report, nil
+}
+
+func (u Unready) gravity() int {
+	switch {
+	case u.Failed:
+		return 2
+	case u.Live == nil || u.Live.Readiness.Stuck:
+		return 1
+	}
+	return 0
+}
+
+// judge returns nil if the object is ready.
+func (c *Checker) judge(ctx context.Context, view *kube.View, ref kube.Ref, live *kube.Live, opts Options) (*Unready, error) {
+	if i := slices.IndexFunc(opts.Rules, func(rule Rule) bool { return rule.appliesTo(ref) }); i >= 0 && !live.Deleting {
+		return c.judgeByRule(ctx, view, ref, live, opts.Rules[i])
+	}
+	readiness := live.Readiness
+	switch {
+	case !readiness.Ready:
+		return &Unready{Message: readiness.Message, Failed: readiness.Run == kube.Failed}, nil
+	case opts.WaitForJobs && ref.Is(kube.Job) && readiness.Run != kube.Succeeded:
+		return &Unready{Message: "it has not finished"}, nil
+	}
+	return nil, nil
+}

@@ -1,0 +1,95 @@
+package health
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/windvane-dev/windvane/internal/kube"
+)
+
+// PodlessAfter is how long a Job may go without a Pod before it counts as unable to make one.
+const PodlessAfter = 10 * time.Second
+
+// PodTrouble names a Pod of a workload that has a fault, and the fault. It
+// starts a watch on those Pods. It is empty if there is none, or if the account
+// may not read Pods: an explanation is never worth a failure.
+func PodTrouble(ctx context.Context, view *kube.View, ref kube.Ref, live *kube.Live) string {
+	if live == nil || live.Readiness.Pods == "" {
+		return ""
+	}
+	pods, err := view.Pods(ctx, ref.Namespace, live.Readiness.Pods)
+	if pod := troubled(pods); err == nil && pod != nil {
+		return fmt.Sprintf("Pod %s/%s: %s", pod.Namespace, pod.Name, pod.Readiness.Message)
+	}
+	return ""
+}
+
+// troubled picks the same Pod each time, so that a status message stays still.
+func troubled(pods []*kube.Live) *kube.Live {
+	pods = slices.DeleteFunc(pods, func(pod *kube.Live) bool { return !pod.Readiness.Stuck || pod.Deleting })
+	if len(pods) == 0 {
+		return nil
+	}
+	return slices.MinFunc(pods, func(a, b *kube.Live) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func currentPods(ctx context.Context, view *kube.View, ref kube.Ref, job *kube.Live) ([]*kube.Live, error) {
+	resource, err := view.Resource(ctx, kube.Pod)
+	if err != nil || job.Readiness.Pods == "" {
+		return nil, err
+	}
+	return view.List(ctx, resource, kube.Query{Namespace: ref.Namespace, Labels: job.Readiness.Pods})
+}
+
+// ExitReason says why a Job or Pod failed.
+func ExitReason(ctx context.Context, view *kube.View, ref kube.Ref, live *kube.Live) string {
+	pods, err := currentPods(ctx, view, ref, live)
+	if pod := troubled(pods); err == nil && pod != nil && pod.Readiness.Run == kube.Failed {
+		return cmp.Or(pod.Readiness.Message, live.Readiness.Message)
+	}
+	return cmp.Or(live.Readiness.Message, "no reason was given")
+}
+
+// IsRunning reports whether a Job or Pod may be at work. One that is held back,
+// or that cannot start for want of an image or a node, is not. In doubt, it is.
+func IsRunning(ctx context.Context, view *kube.View, ref kube.Ref, live *kube.Live) (bool, error) {
+	if live.Readiness.Run.Ended() && !live.Deleting {
+		return false, nil
+	}
+	if ref.Is(kube.Job) && !live.Held {
+		// The watch wakes the caller when a Pod gets stuck, and spares a read while one runs.
+		if pods, err := view.Pods(ctx, ref.Namespace, live.Readiness.Pods); err != nil || slices.ContainsFunc(pods, mayRun) {
+			return true, ignoreForbidden(err)
+		}
+	} else if !live.Held && mayRun(live) {
+		return true, nil
+	}
+	now, err := view.Look(ctx, ref)
+	switch {
+	case err != nil || now == nil || now.UID != live.UID || now.Readiness.Run.Ended():
+		return true, err // the caller's news is old; the watch will bring the outcome
+	case now.Held:
+		return false, nil
+	case ref.Is(kube.Pod):
+		return mayRun(now), nil
+	}
+	pods, err := currentPods(ctx, view, ref, now)
+	if len(pods) == 0 && err == nil {
+		return now.Readiness.Run != kube.Unstarted || time.Since(now.Written) < PodlessAfter, nil
+	}
+	return err != nil || slices.ContainsFunc(pods, mayRun), ignoreForbidden(err)
+}
+
+func mayRun(pod *kube.Live) bool { return pod.Readiness.Run != kube.Unstarted || !pod.Readiness.Stuck }
+
+func ignoreForbidden(err error) error {
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
+}

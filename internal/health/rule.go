@@ -1,0 +1,141 @@
+package health
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/ext"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/lru"
+
+	"github.com/windvane-dev/windvane/internal/kube"
+)
+
+const (
+	// costLimit is the API server's for one CEL validation rule.
+	costLimit        = 1_000_000
+	compiledPrograms = 256
+)
+
+// Rule judges the objects of one kind by CEL expressions over their top-level
+// fields, such as status and metadata. InProgress and Failed are optional, and
+// are asked first; if no expression is true the object is in progress.
+type Rule struct {
+	// Kind.Kind is empty for every kind of the group.
+	Kind                        schema.GroupKind
+	Current, InProgress, Failed string
+}
+
+// Validate says what is wrong with the rule's expressions.
+func (r Rule) Validate() error {
+	for _, expression := range []string{r.Current, r.InProgress, r.Failed} {
+		if expression != "" {
+			if _, err := compiler().compile(expression); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r Rule) appliesTo(ref kube.Ref) bool {
+	return r.Kind.Group == ref.Group && (r.Kind.Kind == "" || r.Kind.Kind == ref.Kind)
+}
+
+type verdict struct {
+	rule            Rule
+	resourceVersion string
+	unready         *Unready
+}
+
+func (c *Checker) judgeByRule(ctx context.Context, view *kube.View, ref kube.Ref, live *kube.Live, rule Rule) (*Unready, error) {
+	if known := c.verdicts[ref.ID()]; known.rule == rule && known.resourceVersion == live.ResourceVersion {
+		return known.unready, nil
+	}
+	var object unstructured.Unstructured
+	now, err := view.Get(ctx, ref, &object.Object)
+	if now == nil {
+		return &Unready{Message: "it does not exist"}, err
+	}
+	if c.verdicts == nil {
+		c.verdicts = map[kube.ID]verdict{}
+	}
+	unready := rule.judge(&object)
+	c.verdicts[ref.ID()] = verdict{rule, now.ResourceVersion, unready}
+	return unready, nil
+}
+
+func (r Rule) judge(object *unstructured.Unstructured) *Unready {
+	if observed, found, err := unstructured.NestedInt64(object.Object, "status", "observedGeneration"); err == nil && found && observed != object.GetGeneration() {
+		return &Unready{Message: "its controller has not seen the latest generation"}
+	}
+	for _, test := range []struct {
+		expression string
+		verdict    *Unready
+	}{
+		{r.InProgress, &Unready{Message: "it is in progress by its health rule"}},
+		{r.Failed, &Unready{Message: "it has failed by its health rule", Failed: true}},
+		{r.Current, nil},
+	} {
+		if test.expression == "" {
+			continue
+		}
+		// A field that its controller has yet to write is an error in CEL.
+		if holds, err := Holds(test.expression, object.Object); err != nil {
+			return &Unready{Message: "its health rule cannot be evaluated yet: " + err.Error()}
+		} else if holds {
+			return test.verdict
+		}
+	}
+	return &Unready{Message: "it is not current by its health rule"}
+}
+
+// Holds evaluates a CEL expression that gives a bool.
+func Holds(expression string, variables map[string]any) (bool, error) {
+	program, err := compiler().compile(expression)
+	if err != nil {
+		return false, err
+	}
+	value, _, err := program.Eval(variables)
+	if err != nil {
+		return false, err
+	}
+	result, ok := value.(types.Bool)
+	if !ok {
+		return false, fmt.Errorf("%q gives a %s, not a bool", expression, value.Type().TypeName())
+	}
+	return bool(result), nil
+}
+
+type celCompiler struct {
+	env      *cel.Env
+	err      error
+	programs *lru.Cache
+}
+
+// compiler is built on first use: most processes never see a rule.
+var compiler = sync.OnceValue(func() *celCompiler {
+	env, err := cel.NewEnv(cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.DefaultUTCTimeZone(true), ext.Strings(), ext.Sets(), ext.Encoders())
+	return &celCompiler{env, err, lru.New(compiledPrograms)}
+})
+
+func (c *celCompiler) compile(expression string) (cel.Program, error) {
+	cached, _ := c.programs.Get(expression)
+	if program, ok := cached.(cel.Program); ok || c.err != nil {
+		return program, c.err
+	}
+	parsed, issues := c.env.Parse(expression)
+	if issues.Err() != nil {
+		return nil, fmt.Errorf("the expression %q: %w", expression, issues.Err())
+	}
+	program, err := c.env.Program(parsed, cel.CostLimit(costLimit))
+	if err != nil {
+		return nil, fmt.Errorf("the expression %q: %w", expression, err)
+	}
+	c.programs.Add(expression, program)
+	return program, nil
+}

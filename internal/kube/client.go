@@ -1,0 +1,243 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	requestTimeout = time.Minute
+
+	acceptObject       = "application/json"
+	acceptMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+)
+
+// Client makes requests as one account. What it learns from an answer goes
+// into the Cluster's watches, so that they are never older than its own writes.
+type Client struct {
+	*Cluster
+	Account Account
+}
+
+func (c *Client) request(verb string, resource Resource, namespace string) *rest.Request {
+	prefix := "/apis/" + resource.Kind.Group
+	if resource.Kind.Group == "" {
+		prefix = "/api"
+	}
+	req := c.rest.Verb(verb).AbsPath(prefix, resource.Kind.Version).
+		NamespaceIfScoped(namespace, resource.Namespaced && namespace != "").Resource(resource.Name).
+		SetHeader("Content-Type", acceptObject)
+	if !c.Account.IsOwn() {
+		req.SetHeader(authenticationv1.ImpersonateUserHeader, c.Account.User())
+	}
+	return req
+}
+
+// objectRequest starts a request about one object.
+func (c *Client) objectRequest(ctx context.Context, verb string, ref Ref) (*rest.Request, Resource, error) {
+	for _, segment := range []string{ref.Namespace, ref.Name} {
+		if problems := rest.IsValidPathSegmentName(segment); len(problems) > 0 {
+			return nil, Resource{}, &BadNameError{segment, problems[0]}
+		}
+	}
+	resource, err := c.Locate(ctx, ref)
+	if err != nil {
+		return nil, resource, err
+	}
+	req := c.request(verb, resource, ref.Namespace).SetHeader("Accept", acceptFor(resource.Kind.GroupKind()))
+	if verb != http.MethodPost {
+		if ref.Name == "" {
+			return nil, resource, &BadNameError{Problem: "is empty"}
+		}
+		req.Name(ref.Name)
+	}
+	return req, resource, nil
+}
+
+func send(ctx context.Context, req *rest.Request) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	result := req.Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	return result.Raw()
+}
+
+// sendForLive sends a request that is answered with the object.
+func (c *Client) sendForLive(ctx context.Context, req *rest.Request, resource Resource) (*Live, []byte, error) {
+	body, err := send(ctx, req)
+	if err != nil {
+		return nil, nil, err
+	}
+	live, err := decodeLive(resource.Kind, body)
+	if err != nil {
+		return nil, nil, err
+	}
+	c.feeds.learn(resource, live)
+	return live, body, nil
+}
+
+// Look reads an object's summary from the API server; it is nil if there is no such object.
+func (c *Client) Look(ctx context.Context, ref Ref) (*Live, error) {
+	return c.Get(ctx, ref, nil)
+}
+
+// Get is Look, and also decodes the whole object into into.
+func (c *Client) Get(ctx context.Context, ref Ref, into any) (*Live, error) {
+	req, resource, err := c.objectRequest(ctx, http.MethodGet, ref)
+	var live *Live
+	var body []byte
+	if err == nil {
+		if into != nil {
+			req.SetHeader("Accept", acceptObject)
+		}
+		live, body, err = c.sendForLive(ctx, req, resource)
+	}
+	if err == nil && into != nil {
+		err = utiljson.Unmarshal(body, into)
+	}
+	if err != nil && !IsGone(err) {
+		return nil, fmt.Errorf("reading %s: %w", ref, err)
+	}
+	return live, nil
+}
+
+// Metadata reads an object's metadata alone, which is far less than a CRD; it
+// is nil if there is no such object.
+func (c *Client) Metadata(ctx context.Context, ref Ref) (*metav1.ObjectMeta, error) {
+	req, _, err := c.objectRequest(ctx, http.MethodGet, ref)
+	var body []byte
+	if err == nil {
+		body, err = send(ctx, req.SetHeader("Accept", acceptMetadata))
+	}
+	if IsGone(err) {
+		return nil, nil
+	}
+	var object metav1.PartialObjectMetadata
+	if err == nil {
+		err = json.Unmarshal(body, &object)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", ref, err)
+	}
+	return &object.ObjectMeta, nil
+}
+
+// Write is a request that changes an object.
+type Write struct {
+	// Patch is the type of Body; without one, Body is an object to create.
+	Patch types.PatchType
+	// Body is sent as JSON.
+	Body any
+	// Manager is the field manager; it defaults to FieldManager.
+	Manager     string
+	Subresource string
+}
+
+func (c *Client) writeRequest(ctx context.Context, ref Ref, w Write) (*rest.Request, Resource, error) {
+	body, err := json.Marshal(w.Body)
+	if err != nil {
+		return nil, Resource{}, err
+	}
+	verb := http.MethodPatch
+	if w.Patch == "" {
+		verb = http.MethodPost
+	}
+	req, resource, err := c.objectRequest(ctx, verb, ref)
+	if err != nil {
+		return nil, resource, err
+	}
+	if w.Manager == "" {
+		w.Manager = FieldManager
+	}
+	req.Param("fieldManager", w.Manager).Param("fieldValidation", metav1.FieldValidationIgnore).Body(body)
+	if w.Subresource != "" {
+		req.SubResource(w.Subresource)
+	}
+	if w.Patch != "" {
+		req.SetHeader("Content-Type", string(w.Patch))
+	}
+	if w.Patch == types.ApplyPatchType {
+		req.Param("force", "true")
+	}
+	return req, resource, nil
+}
+
+// Write changes an object and returns what it has become.
+func (c *Client) Write(ctx context.Context, ref Ref, w Write) (*Live, error) {
+	req, resource, err := c.writeRequest(ctx, ref, w)
+	if err != nil {
+		return nil, err
+	}
+	live, _, err := c.sendForLive(ctx, req, resource)
+	return live, err
+}
+
+// DryRun returns the object that w would give.
+func (c *Client) DryRun(ctx context.Context, ref Ref, w Write) (map[string]any, error) {
+	var object map[string]any
+	err := c.exchange(ctx, ref, w, &object, metav1.DryRunAll)
+	return object, err
+}
+
+// Exchange sends w, and decodes the whole answer into into.
+func (c *Client) Exchange(ctx context.Context, ref Ref, w Write, into any) error {
+	return c.exchange(ctx, ref, w, into)
+}
+
+func (c *Client) exchange(ctx context.Context, ref Ref, w Write, into any, dryRun ...string) error {
+	req, _, err := c.writeRequest(ctx, ref, w)
+	if err != nil {
+		return err
+	}
+	for _, mode := range dryRun {
+		req.Param("dryRun", mode)
+	}
+	body, err := send(ctx, req.SetHeader("Accept", acceptObject))
+	if err != nil {
+		return err
+	}
+	return utiljson.Unmarshal(body, into)
+}
+
+// Delete deletes the very object that live describes, and leaves its
+// dependents to the garbage collector. An object that is already gone, or has
+// been replaced, is no error.
+func (c *Client) Delete(ctx context.Context, ref Ref, live *Live) error {
+	return c.DeleteWith(ctx, ref, live, metav1.DeletePropagationBackground)
+}
+
+// DeleteWith is Delete with a choice of what becomes of the dependents.
+func (c *Client) DeleteWith(ctx context.Context, ref Ref, live *Live, dependents metav1.DeletionPropagation) error {
+	options, err := json.Marshal(metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID}, PropagationPolicy: &dependents})
+	if err != nil {
+		return err
+	}
+	req, resource, err := c.objectRequest(ctx, http.MethodDelete, ref)
+	var body []byte
+	if err == nil {
+		body, err = send(ctx, req.SetHeader("Accept", acceptObject).Body(options))
+	}
+	if err != nil && !IsGone(err) && !apierrors.IsConflict(err) {
+		return fmt.Errorf("deleting %s: %w", ref, err)
+	}
+	// The answer is a Status, or the object; that still exists if it has a deletion timestamp.
+	if left, err := decodeLive(resource.Kind, body); err == nil && left.Deleting {
+		c.feeds.learn(resource, left)
+	} else {
+		c.feeds.forget(resource, live)
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+package kube
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+
+	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// Run is how far a Job or a Pod has come.
+type Run uint8
+
+// The states of a Job or a Pod. Other kinds have none.
+const (
+	// Unstarted: no container has run. A Job is so until it has made a Pod.
+	Unstarted Run = iota + 1
+	Running
+	Succeeded
+	Failed
+)
+
+// Ended reports whether the Job or Pod has an outcome.
+func (r Run) Ended() bool { return r == Succeeded || r == Failed }
+
+// Readiness is an object's state, by kstatus's rules.
+type Readiness struct {
+	Ready bool
+	// Message says what is missing, or what went wrong.
+	Message string
+	// Stuck says that Message is a fault and not just work in progress.
+	Stuck bool
+	// Progress counts a workload's updated and its ready Pods.
+	Progress int
+	// Replicas is spec.replicas, if there is one.
+	Replicas *int64
+	// Pods is the label selector of a workload's Pods.
+	Pods string
+	Run  Run
+}
+
+// wireSpec holds the fields of a spec that kstatus reads. Skipping the rest,
+// Pod templates and CRD schemas above all, makes a watch event cheap.
+type wireSpec struct {
+	Replicas                *int64                `json:"replicas,omitempty"`
+	ProgressDeadlineSeconds *int64                `json:"progressDeadlineSeconds,omitempty"`
+	Parallelism             *int64                `json:"parallelism,omitempty"`
+	Completions             *int64                `json:"completions,omitempty"`
+	UpdateStrategy          json.RawMessage       `json:"updateStrategy,omitempty"`
+	Type                    string                `json:"type,omitempty"`
+	ClusterIP               string                `json:"clusterIP,omitempty"`
+	Selector                *metav1.LabelSelector `json:"selector,omitempty"`
+}
+
+// UnmarshalJSON takes the fields that fit: in a custom resource they may have any type.
+func (s *wireSpec) UnmarshalJSON(data []byte) error {
+	type plain wireSpec
+	_ = json.Unmarshal(data, (*plain)(s)) //nolint:errcheck // a mistyped field is skipped, and the rest are read
+	return nil
+}
+
+func (o *wireObject) readiness(kind schema.GroupVersionKind) Readiness {
+	if o.Metadata.DeletionTimestamp == nil && acceptFor(kind.GroupKind()) == acceptMetadata {
+		return Readiness{Ready: true}
+	}
+	object, err := o.forKstatus(kind)
+	var result *kstatus.Result
+	if err == nil {
+		result, err = kstatus.Compute(object)
+	}
+	if err != nil {
+		// A custom resource's status in a shape of its own tells nothing, like one with no conditions.
+		return Readiness{Ready: o.Metadata.DeletionTimestamp == nil, Replicas: o.Spec.Replicas}
+	}
+	r := Readiness{Ready: result.Status == kstatus.CurrentStatus, Replicas: o.Spec.Replicas}
+	if !r.Ready {
+		r.Message, r.Stuck = result.Message, result.Status == kstatus.FailedStatus
+	}
+	switch {
+	case kind.GroupKind() == Pod.GroupKind():
+		r.describePod(o.Status)
+	case kind.GroupKind() == Job.GroupKind():
+		r.describeWorkload(o, true)
+	case kind.Group == "apps":
+		r.describeWorkload(o, false)
+	}
+	return r
+}
+
+func (o *wireObject) forKstatus(kind schema.GroupVersionKind) (*unstructured.Unstructured, error) {
+	data, err := json.Marshal(struct {
+		Spec   wireSpec        `json:"spec"`
+		Status json.RawMessage `json:"status,omitempty"`
+	}{o.Spec, o.Status})
+	if err != nil {
+		return nil, err
+	}
+	object := &unstructured.Unstructured{}
+	if err := utiljson.Unmarshal(data, &object.Object); err != nil {
+		return nil, err
+	}
+	object.SetGroupVersionKind(kind)
+	object.SetGeneration(o.Metadata.Generation)
+	object.SetDeletionTimestamp(o.Metadata.DeletionTimestamp)
+	object.SetCreationTimestamp(metav1.NewTime(time.Now())) // keeps kstatus's verdict free of the clock
+	return object, nil
+}
+
+// workloadStatus is what the statuses of Jobs and of the kinds in "apps" have in common.
+type workloadStatus struct {
+	UpdatedReplicas, ReadyReplicas      int
+	UpdatedNumberScheduled, NumberReady int
+	Active, Terminating                 int
+	Succeeded, Failed                   int
+	UncountedTerminatedPods             struct{ Succeeded, Failed []string }
+	Conditions                          []struct{ Type, Status, Reason, Message string }
+}
+
+func (r *Readiness) describeWorkload(o *wireObject, isJob bool) {
+	var status workloadStatus
+	if json.Unmarshal(o.Status, &status) != nil {
+		return
+	}
+	if selector, err := metav1.LabelSelectorAsSelector(o.Spec.Selector); err == nil && (isJob || !r.Ready) {
+		r.Pods = selector.String()
+	}
+	r.Progress = status.UpdatedReplicas + status.ReadyReplicas + status.UpdatedNumberScheduled + status.NumberReady + status.Succeeded
+	if isJob {
+		r.Run = Unstarted
+		ended := status.UncountedTerminatedPods
+		if status.Active+status.Terminating+status.Succeeded+status.Failed+len(ended.Succeeded)+len(ended.Failed) > 0 {
+			r.Run = Running
+		}
+	}
+	for _, condition := range status.Conditions {
+		if condition.Status != "True" {
+			continue
+		}
+		switch condition.Type {
+		case "Complete":
+			r.Run = Succeeded
+		case "Failed":
+			r.Run, r.Message = Failed, strings.TrimSuffix(condition.Reason+": "+condition.Message, ": ")
+		case "ReplicaFailure":
+			r.Message, r.Stuck = condition.Message, true
+		}
+	}
+}

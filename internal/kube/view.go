@@ -1,0 +1,219 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Watcher subscribes its owner to whatever it reads through a View. A read
+// subscribes before it looks, so no change can slip between the two.
+type Watcher struct {
+	wake func()
+
+	mu sync.Mutex
+	// read says of each subscription whether it was read since the last Sweep.
+	read      map[subscription]bool
+	unwatched bool
+}
+
+type subscription struct {
+	feed  *feed
+	group types.NamespacedName
+}
+
+// NewWatcher returns a Watcher that calls wake, which must not block, on each change.
+func NewWatcher(wake func()) *Watcher {
+	return &Watcher{wake: wake, read: map[subscription]bool{}}
+}
+
+// Sweep ends the subscriptions to all that was not read since the last Sweep.
+func (w *Watcher) Sweep() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for s, read := range w.read {
+		if w.read[s] = false; !read {
+			s.feed.unsubscribe(s.group, w)
+			delete(w.read, s)
+		}
+	}
+	w.unwatched = false
+}
+
+// Close ends all subscriptions.
+func (w *Watcher) Close() {
+	w.Sweep()
+	w.Sweep()
+}
+
+// MustPoll reports whether something read since the last Sweep has no working
+// watch, so that its changes wake nobody.
+func (w *Watcher) MustPoll() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.unwatched
+}
+
+// View is a Client whose reads come from the shared watches, where its account
+// may see them, and subscribe a Watcher.
+type View struct {
+	*Client
+	Watcher *Watcher
+}
+
+// View returns a View of what client may read.
+func (w *Watcher) View(client *Client) *View { return &View{client, w} }
+
+func (v *View) subscribe(key feedKey, group types.NamespacedName) *feed {
+	w := v.Watcher
+	f := v.feeds.subscribe(key, group, w)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.read[subscription{f, group}] = true
+	return f
+}
+
+// read returns a group of objects from its feed, or else from direct.
+func (v *View) read(ctx context.Context, key feedKey, namespace string, group types.NamespacedName, direct func() ([]*Live, error)) ([]*Live, error) {
+	f := v.subscribe(key, group)
+	allowed, err := v.mayList(ctx, key.resource, namespace)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-f.settled:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	found, current := f.read(group)
+	if current && allowed {
+		return found, nil
+	}
+	if !current {
+		v.Watcher.mu.Lock()
+		v.Watcher.unwatched = true
+		v.Watcher.mu.Unlock()
+	}
+	return direct()
+}
+
+func (v *View) readOne(ctx context.Context, ref Ref, key func(Resource) feedKey) (*Live, error) {
+	resource, err := v.Locate(ctx, ref)
+	if IsGone(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	found, err := v.read(ctx, key(resource), ref.Namespace, types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}, func() ([]*Live, error) {
+		live, err := v.Look(ctx, ref)
+		return []*Live{live}, err
+	})
+	if len(found) == 0 {
+		return nil, err
+	}
+	return found[0], err
+}
+
+// Follow starts the watches for these objects side by side, ahead of reading them.
+func (v *View) Follow(ctx context.Context, refs []Ref) {
+	for _, ref := range refs {
+		if resource, ok := v.discovery.current.Load().exact[ref.GVK()]; ok && ctx.Err() == nil {
+			v.subscribe(v.feeds.managed(resource, ref.Namespace), types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name})
+		}
+	}
+}
+
+// Object returns an object of a release or a hook. It is nil if there is none,
+// and may be nil if the object lacks Helm's label.
+func (v *View) Object(ctx context.Context, ref Ref) (*Live, error) {
+	return v.readOne(ctx, ref, func(resource Resource) feedKey { return v.feeds.managed(resource, ref.Namespace) })
+}
+
+// Confirmed is Object, but asks the API server before it says that there is none.
+func (v *View) Confirmed(ctx context.Context, ref Ref) (*Live, error) {
+	live, err := v.Object(ctx, ref)
+	if live == nil && err == nil {
+		return v.Look(ctx, ref)
+	}
+	return live, err
+}
+
+// Fresh reads an object from the API server, and subscribes to it as Object does.
+func (v *View) Fresh(ctx context.Context, ref Ref) (*Live, error) {
+	cached, err := v.Object(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	live, err := v.Look(ctx, ref)
+	if resource, located := v.Locate(ctx, ref); err == nil && located == nil && live == nil && cached != nil {
+		v.feeds.forget(resource, cached)
+	}
+	return live, err
+}
+
+// Named returns any one object, through a watch of its own: for an input, such
+// as a Secret with values, that no label marks.
+func (v *View) Named(ctx context.Context, ref Ref) (*Live, error) {
+	return v.readOne(ctx, ref, func(resource Resource) feedKey {
+		return feedKey{resource, Query{Namespace: ref.Namespace, Fields: fields.OneTermEqualSelector("metadata.name", ref.Name).String()}, byName}
+	})
+}
+
+// Pods returns the Pods that a workload's selector matches.
+func (v *View) Pods(ctx context.Context, namespace, selector string) ([]*Live, error) {
+	resource, err := v.Resource(ctx, Pod)
+	if err != nil {
+		return nil, err
+	}
+	query := Query{Namespace: namespace, Labels: selector}
+	return v.read(ctx, feedKey{resource, query, together}, namespace, types.NamespacedName{}, func() ([]*Live, error) {
+		return v.List(ctx, resource, query)
+	})
+}
+
+// Records returns the metadata of a release's records, in no order.
+func (v *View) Records(ctx context.Context, release Release) ([]*Live, error) {
+	resource, err := v.Resource(ctx, Secret)
+	if err != nil {
+		return nil, err
+	}
+	return v.read(ctx, v.feeds.records(resource, release.Namespace), release.Namespace, types.NamespacedName(release), func() ([]*Live, error) {
+		return v.listRecords(ctx, resource, release)
+	})
+}
+
+// RefreshRecords reads a release's records from the API server, so that
+// Records is at least as new as this moment.
+func (v *View) RefreshRecords(ctx context.Context, release Release) error {
+	resource, err := v.Resource(ctx, Secret)
+	if err != nil {
+		return err
+	}
+	f := v.subscribe(v.feeds.records(resource, release.Namespace), types.NamespacedName(release))
+	before, _ := f.read(types.NamespacedName(release))
+	now, err := v.listRecords(ctx, resource, release)
+	if err != nil {
+		return err
+	}
+	for _, live := range now {
+		f.learn(live)
+	}
+	for _, live := range before {
+		if !slices.ContainsFunc(now, func(other *Live) bool { return other.UID == live.UID }) {
+			f.forget(live)
+		}
+	}
+	return nil
+}
+
+func (v *View) listRecords(ctx context.Context, resource Resource, release Release) ([]*Live, error) {
+	selector, err := labels.ValidatedSelectorFromSet(labels.Set{"name": release.Name})
+	if err != nil {
+		return nil, &BadNameError{release.Name, "is not a release's name"}
+	}
+	return v.List(ctx, resource, Query{Namespace: release.Namespace, Labels: RecordLabels + "," + selector.String(), Fields: RecordFields})
+}

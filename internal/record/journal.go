@@ -1,0 +1,242 @@
+package record
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/windvane-dev/windvane/internal/kube"
+)
+
+const (
+	// JournalFormat is the version of the journal that this build writes and reads.
+	JournalFormat = 1
+	// maxJournal keeps clear of the 256 KiB that an object's annotations may take.
+	maxJournal = 200 << 10
+)
+
+// Action is the kind of an operation.
+type Action string
+
+// The operations.
+const (
+	Install   Action = "install"
+	Upgrade   Action = "upgrade"
+	Rollback  Action = "rollback"
+	Uninstall Action = "uninstall"
+)
+
+// Phase is the step that an operation is at.
+type Phase string
+
+// The phases, in order. An uninstall has Delete in place of Apply and Wait.
+const (
+	PreHooks  Phase = "pre-hooks"
+	Apply     Phase = "apply"
+	Wait      Phase = "wait"
+	Delete    Phase = "delete"
+	PostHooks Phase = "post-hooks"
+	Tests     Phase = "tests"
+	Done      Phase = "done"
+)
+
+// Journal is what a successor needs, beside the record, to carry an operation on.
+type Journal struct {
+	Format int    `json:"format"`
+	Action Action `json:"action,omitempty"`
+	Inputs Inputs `json:"inputs,omitzero"`
+	Holder Holder `json:"holder,omitzero"`
+	Phase  Phase  `json:"phase,omitempty"`
+	// Hooks holds the latest run of each hook that has been begun.
+	Hooks   []HookRun `json:"hooks,omitempty"`
+	Rollout Rollout   `json:"rollout,omitzero"`
+	// Attempts counts the operation's failures. Interruptions are not failures.
+	Attempts int `json:"attempts,omitempty"`
+	// Failure is set while the operation waits to be retried.
+	Failure *Failure `json:"failure,omitempty"`
+	// Cause is the failure that a rollback answers.
+	Cause string `json:"cause,omitempty"`
+	// Abandoned says that the operation will not go on, and that none of its hooks runs.
+	Abandoned bool `json:"abandoned,omitempty"`
+	// Retry and Force are the last requests of those kinds that have been served.
+	Retry string `json:"retry,omitempty"`
+	Force string `json:"force,omitempty"`
+	// WasDeployed says that the release had been deployed before this revision.
+	WasDeployed bool `json:"wasDeployed,omitempty"`
+	// Migrated says that a pre-upgrade Job or Pod of an earlier revision has
+	// succeeded since the release was last deployed.
+	Migrated bool `json:"migrated,omitempty"`
+	// Sensitive says that some of the record's values came from a Secret.
+	Sensitive bool `json:"sensitive,omitempty"`
+	// Seal is the digest of the manifest and hooks; see Content.Seal.
+	Seal string `json:"seal,omitempty"`
+	// Chart is the record's chart, so that status can name it without reading the record.
+	Chart ChartName `json:"chart,omitzero"`
+	// Inventory lists the manifest's objects. If it is too large to store, it
+	// and Leftover are nil, and the manifests have to be read.
+	Inventory []Entry `json:"inventory"`
+	// Leftover lists the objects of earlier revisions that are still to be pruned.
+	Leftover []kube.Ref `json:"leftover,omitempty"`
+	// Kept lists the objects that have left the chart but were not deleted.
+	Kept []kube.Ref `json:"kept,omitempty"`
+}
+
+// Inputs are digests of what a revision was made from.
+type Inputs struct {
+	// Chart covers the chart's content.
+	Chart string `json:"chart,omitempty"`
+	// Config covers the values and the options that change the output.
+	Config string `json:"config,omitempty"`
+	// Source covers the chart's address, which stands in for Chart while the source is down.
+	Source string `json:"source,omitempty"`
+}
+
+// Holder is who runs an operation.
+type Holder struct {
+	// ID is the UID of the owning object, or the identity of a command.
+	ID string `json:"id,omitempty"`
+	// Generation is the owning object's generation that the operation began at.
+	Generation int64 `json:"generation,omitempty"`
+	// Name describes a command to those who wait for it.
+	Name string `json:"name,omitempty"`
+	// Lease, in the release's namespace, is held by a command for as long as it lives.
+	Lease string `json:"lease,omitempty"`
+	// Heartbeat is the last sign of life of a command that has no Lease.
+	Heartbeat time.Time `json:"heartbeat,omitzero"`
+}
+
+// Rollout is the furthest that the wait for readiness has come, and since when.
+type Rollout struct {
+	Progress int       `json:"progress,omitempty"`
+	Since    time.Time `json:"since,omitzero"`
+}
+
+// Failure is why an operation stopped. Its message is masked.
+type Failure struct {
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+	At      time.Time `json:"at"`
+}
+
+// ChartName says which chart a record holds.
+type ChartName struct {
+	Name       string `json:"name,omitempty"`
+	Version    string `json:"version,omitempty"`
+	AppVersion string `json:"appVersion,omitempty"`
+}
+
+// Entry is an object of the manifest, and how it was when last seen undrifted.
+type Entry struct {
+	Ref kube.Ref `json:"ref"`
+	// Applied and Fields are those of kube.Live; Fields is empty until the object is applied.
+	Applied string `json:"applied,omitempty"`
+	Fields  string `json:"fields,omitempty"`
+}
+
+// Refs returns the objects of an inventory.
+func Refs(inventory []Entry) []kube.Ref {
+	refs := make([]kube.Ref, len(inventory))
+	for i, entry := range inventory {
+		refs[i] = entry.Ref
+	}
+	return refs
+}
+
+// HookState is where a hook's run stands.
+type HookState string
+
+// The states of a hook's run.
+const (
+	// HookStarted: the Job or Pod exists and may be running.
+	HookStarted   HookState = "started"
+	HookSucceeded HookState = "succeeded"
+	HookFailed    HookState = "failed"
+	// HookUnknown: the Job or Pod vanished with no outcome.
+	HookUnknown HookState = "unknown"
+	// HookWithdrawn: the run was called off, and the hook is free to run again.
+	HookWithdrawn HookState = "withdrawn"
+)
+
+// HookRun is one run of one hook.
+type HookRun struct {
+	Event helmrelease.HookEvent `json:"event"`
+	// Step is the hook's place in the event's order.
+	Step int      `json:"step"`
+	Ref  kube.Ref `json:"ref"`
+	// UID is empty for a run that was carried over from an earlier revision.
+	UID     types.UID `json:"uid,omitempty"`
+	State   HookState `json:"state"`
+	Attempt int       `json:"attempt,omitempty"`
+	Since   time.Time `json:"since,omitzero"`
+	// Cleanup is what remains to be done to the object once the run has an outcome.
+	Cleanup HookCleanup `json:"cleanup,omitzero"`
+}
+
+// HookCleanup is a hook's delete policy, and the TTL that was withheld from its Job.
+type HookCleanup struct {
+	OnSuccess bool   `json:"onSuccess,omitempty"`
+	OnFailure bool   `json:"onFailure,omitempty"`
+	TTL       *int64 `json:"ttl,omitempty"`
+}
+
+// Untidy reports whether a failed hook's cleanup is still to be done.
+func (j *Journal) Untidy() bool {
+	return slices.ContainsFunc(j.Hooks, func(run HookRun) bool { return run.State == HookFailed && run.Cleanup != HookCleanup{} })
+}
+
+// HasHook reports whether a hook's run is in the given state.
+func (j *Journal) HasHook(state HookState) bool {
+	return slices.ContainsFunc(j.Hooks, func(run HookRun) bool { return run.State == state })
+}
+
+// NewerFormatError says that a later Windvane wrote the journal.
+type NewerFormatError struct{ Format int }
+
+func (e *NewerFormatError) Error() string {
+	return fmt.Sprintf("its journal has format %d, and this build of Windvane reads up to %d", e.Format, JournalFormat)
+}
+
+// DecodeJournal reads a journal annotation.
+func DecodeJournal(text string) (*Journal, error) {
+	var journal Journal
+	err := json.Unmarshal([]byte(text), &journal)
+	switch {
+	case journal.Format > JournalFormat:
+		return nil, &NewerFormatError{journal.Format}
+	case err != nil:
+		return nil, fmt.Errorf("reading the journal: %w", err)
+	case journal.Format < 1:
+		return nil, fmt.Errorf("reading the journal: format %d does not exist", journal.Format)
+	}
+	if !slices.Contains(journal.Action.Phases(), journal.Phase) && !journal.Abandoned {
+		return nil, fmt.Errorf("reading the journal: action %q has no phase %q", journal.Action, journal.Phase)
+	}
+	return &journal, nil
+}
+
+// Phases returns the action's phases, in order.
+func (a Action) Phases() []Phase {
+	switch a {
+	case Install, Upgrade, Rollback:
+		return []Phase{PreHooks, Apply, Wait, PostHooks, Tests, Done}
+	case Uninstall:
+		return []Phase{PreHooks, Delete, PostHooks, Done}
+	}
+	return nil
+}
+
+// Encode returns the journal's annotation.
+func (j *Journal) Encode() (string, error) {
+	stored := *j
+	stored.Format = JournalFormat
+	text, err := json.Marshal(&stored)
+	if len(text) > maxJournal {
+		stored.Inventory, stored.Leftover = nil, nil
+		text, err = json.Marshal(&stored)
+	}
+	return string(text), err
+}
