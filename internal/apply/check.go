@@ -23,13 +23,23 @@ func (e *TakenError) Error() string {
 	return fmt.Sprintf("%s already exists and belongs to release %s", e.Ref, e.By)
 }
 
+// Presence is how much of a release is in the cluster.
+type Presence uint8
+
+// The degrees of presence.
+const (
+	Absent Presence = iota
+	// Remnants are only such objects as an uninstall may leave.
+	Remnants
+	Running
+)
+
 // Check refuses objects that belong to another release, and those that have no
-// owner unless mayTake allows them. running says that the release has objects
-// in the cluster beyond those that an uninstall leaves. It writes nothing.
-func (t *Target) Check(ctx context.Context, objects []*Object, mayTake func(kube.Ref) bool) (running bool, err error) {
+// owner unless mayTake allows them. It writes nothing.
+func (t *Target) Check(ctx context.Context, objects []*Object, mayTake func(kube.Ref) bool) (Presence, error) {
 	t.View.Follow(ctx, Refs(objects))
-	var found atomic.Bool
-	err = inParallel(objects, func(object *Object) error {
+	var remnants, running atomic.Bool
+	err := inParallel(objects, func(object *Object) error {
 		live, err := t.View.Confirmed(ctx, object.Ref)
 		switch {
 		case err != nil:
@@ -37,8 +47,10 @@ func (t *Target) Check(ctx context.Context, objects []*Object, mayTake func(kube
 		case live == nil:
 			object.absent = true
 		case live.Release == t.Release:
-			if !live.Keep && !live.Deleting && !MayHoldData(object.Ref) {
-				found.Store(true)
+			if live.Keep || MayHoldData(object.Ref) {
+				remnants.Store(true)
+			} else if !live.Deleting {
+				running.Store(true)
 			}
 		case t.BelongsElsewhere(live):
 			return &TakenError{object.Ref, live.Release}
@@ -47,7 +59,13 @@ func (t *Target) Check(ctx context.Context, objects []*Object, mayTake func(kube
 		}
 		return nil
 	})
-	return found.Load(), err
+	switch {
+	case running.Load():
+		return Running, err
+	case remnants.Load():
+		return Remnants, err
+	}
+	return Absent, err
 }
 
 // HookRun returns the value of kube.HookRunAnnotation for a run of one of the release's hooks.

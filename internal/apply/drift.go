@@ -101,6 +101,9 @@ func (i Inspector) Inspect(ctx context.Context, object *Object) (*Drift, record.
 	return nil, Seen(object.Ref, preview.Live), nil
 }
 
+// Ignores reports whether a rule leaves any of the object to others.
+func (i Inspector) Ignores(object *Object) bool { return len(ignoredPaths(i.w.Ignore, object)) > 0 }
+
 // Repair applies the object again.
 func (i Inspector) Repair(ctx context.Context, object *Object) (record.Entry, error) {
 	live, err := i.w.apply(ctx, object, record.Entry{})

@@ -76,6 +76,19 @@ func (t *Target) Mark(object *Object, owned bool) {
 	}
 }
 
+// Unmark takes off an object all that Mark would put on, and what another
+// operator has stored in its place, so that two manifests can be compared.
+func (t *Target) Unmark(object *Object) {
+	t.Mark(object, false)
+	for key := range t.Marks.Annotations {
+		object.Remove("metadata", "annotations", key)
+	}
+	if object.Ref.Namespace == t.Release.Namespace {
+		object.Ref.Namespace = ""
+		object.Remove("metadata", "namespace")
+	}
+}
+
 // Precious reports whether garbage collection must be kept from an object.
 func (t *Target) Precious(ref kube.Ref) bool {
 	return HoldsData(ref) || (t.KeepData && MayHoldData(ref))

@@ -97,7 +97,7 @@ func (r *Runner) find(event helmrelease.HookEvent, index int) *record.HookRun {
 
 func (r *Runner) advance(ctx context.Context, step Step) error {
 	run := r.find(step.Event, step.Index)
-	if run == nil || run.State == record.HookFailed || run.State == record.HookWithdrawn {
+	if run == nil || run.State == record.HookWithdrawn {
 		next := record.HookRun{Event: step.Event, Step: step.Index, Attempt: 1, Since: time.Now().UTC()}
 		if run != nil {
 			if err := r.Tidy(ctx); err != nil {
@@ -120,8 +120,8 @@ func (r *Runner) advance(ctx context.Context, step Step) error {
 		}
 		return r.follow(ctx, run)
 	}
-	if run.State == record.HookUnknown {
-		return &FailedError{Run: *run}
+	if run.State != record.HookSucceeded {
+		return &FailedError{Run: *run, Cause: "it ended in failure"}
 	}
 	return nil
 }

@@ -51,6 +51,8 @@ type Journal struct {
 	Inputs Inputs `json:"inputs,omitzero"`
 	Holder Holder `json:"holder,omitzero"`
 	Phase  Phase  `json:"phase,omitempty"`
+	// Begun is when the operation began.
+	Begun time.Time `json:"begun,omitzero"`
 	// Hooks holds the latest run of each hook that has been begun.
 	Hooks   []HookRun `json:"hooks,omitempty"`
 	Rollout Rollout   `json:"rollout,omitzero"`
@@ -70,6 +72,12 @@ type Journal struct {
 	// Migrated says that a pre-upgrade Job or Pod of an earlier revision has
 	// succeeded since the release was last deployed.
 	Migrated bool `json:"migrated,omitempty"`
+	// PostJobs says that a Job or Pod hook is to follow the wait, which may be waiting for it.
+	PostJobs bool `json:"postJobs,omitempty"`
+	// ClientSide says that some object could not be applied server-side.
+	ClientSide bool `json:"clientSide,omitempty"`
+	// NoHooks says that an uninstall runs none, since nothing was ever applied.
+	NoHooks bool `json:"noHooks,omitempty"`
 	// Sensitive says that some of the record's values came from a Secret.
 	Sensitive bool `json:"sensitive,omitempty"`
 	// Seal is the digest of the manifest and hooks; see Content.Seal.

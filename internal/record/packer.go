@@ -59,7 +59,7 @@ func (p *Packer) Pack(head Head, content *Content, chart *chartv2.Chart, filesDi
 		if err != nil {
 			return nil, err
 		}
-		payload := &Payload{Head: head, body: slices.Concat(planMember, chartMember)}
+		payload := &Payload{Head: head, body: [][]byte{planMember, chartMember}}
 		packed, err := payload.pack()
 		if size = len(packed); err != nil || fits(size) {
 			return payload, err

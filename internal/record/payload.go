@@ -65,8 +65,8 @@ func (c *Content) Seal() string {
 // compresses only the Head again.
 type Payload struct {
 	Head
-	// body is the gzip members that complete the Head's JSON.
-	body []byte
+	// body is the gzip members that complete the Head's JSON. Payloads share them.
+	body [][]byte
 }
 
 // CorruptError says that a record's payload cannot be read.
@@ -86,7 +86,7 @@ func (p *Payload) pack() ([]byte, error) {
 		return nil, err
 	}
 	member, err := compressFast(headMark, bytes.TrimSuffix(head, []byte("}")))
-	return append(member, p.body...), err
+	return slices.Concat(append([][]byte{member}, p.body...)...), err
 }
 
 // DecodePayload reads the value of the Secret's "release" key, whoever wrote it.
@@ -120,7 +120,7 @@ func decodePayload(data []byte) (*Payload, error) {
 	if !isSplit {
 		return splitPayload(text)
 	}
-	payload := &Payload{body: packed[len(packed)-rest.Len():]}
+	payload := &Payload{body: [][]byte{packed[len(packed)-rest.Len():]}}
 	return payload, json.Unmarshal(append(text, '}'), &payload.Head)
 }
 
@@ -153,7 +153,8 @@ func splitPayload(text []byte) (*Payload, error) {
 			return nil, err
 		}
 	}
-	payload.body, err = compressToFit(append(body, '}'))
+	member, err := compressToFit(append(body, '}'))
+	payload.body = [][]byte{member}
 	return &payload, err
 }
 

@@ -1,0 +1,84 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// lastToGo returns the objects that an uninstall needs until its end, in the
+// order to delete them: the chart's Namespaces and, if the chart holds them,
+// the acting account, its bindings and their roles.
+func (s *step) lastToGo(ctx context.Context, revision *record.Revision) ([]kube.Ref, error) {
+	if s.head.last != nil {
+		return s.head.last, nil
+	}
+	account, refs := s.view.Account, record.Refs(revision.Journal.Inventory)
+	last, rights := []kube.Ref{}, []kube.Ref{}
+	for _, ref := range refs {
+		switch {
+		case ref.Is(kube.Namespace):
+			last = append(last, ref)
+		case account.IsOwn():
+		case ref.Is(kube.ServiceAccount) && ref.Namespace == account.Namespace && ref.Name == account.Name:
+			last = slices.Insert(last, 0, ref)
+		case ref.Group == rbacv1.GroupName && (ref.Kind == "RoleBinding" || ref.Kind == "ClusterRoleBinding"):
+			var binding rbacv1.RoleBinding // a ClusterRoleBinding has the same shape
+			if _, err := s.view.Get(ctx, ref, &binding); err != nil && !apierrors.IsForbidden(err) {
+				return nil, err
+			}
+			if bindsAccount(&binding, account) {
+				rights = append(rights, ref)
+				rights = append(rights, slices.DeleteFunc(slices.Clone(refs), func(role kube.Ref) bool {
+					return role.Kind != binding.RoleRef.Kind || role.Name != binding.RoleRef.Name || (role.Namespace != "" && role.Namespace != ref.Namespace)
+				})...)
+			}
+		}
+	}
+	s.head.last = append(last, rights...)
+	return s.head.last, nil
+}
+
+func bindsAccount(binding *rbacv1.RoleBinding, account kube.Account) bool {
+	return slices.ContainsFunc(binding.Subjects, func(subject rbacv1.Subject) bool {
+		inNamespace := subject.Namespace == account.Namespace || (subject.Namespace == "" && binding.Namespace == account.Namespace)
+		return (subject.Kind == rbacv1.ServiceAccountKind && subject.Name == account.Name && inNamespace) || subject.Name == account.User()
+	})
+}
+
+// removeLast deletes what lastToGo named. Each deletion may take the right to the next with it.
+func (s *step) removeLast(ctx context.Context, revision *record.Revision, last []kube.Ref) (kept, left []kube.Ref, err error) {
+	for _, ref := range last {
+		removal := s.newRemoval(revision)
+		s.target.Remove(ctx, []kube.Ref{ref}, removal)
+		kept = append(kept, removal.Kept...)
+		for _, blocker := range removal.Blocked {
+			if kube.IsRefusal(blocker.Err) {
+				left = append(left, ref)
+			} else if blocker.Err != nil {
+				return nil, nil, blocker.Err
+			}
+		}
+	}
+	return kept, left, nil
+}
+
+// isStranded reports whether the acting account is gone, or going with its
+// namespace. Its rights will not come back, and the controller's are not lent.
+func (s *step) isStranded(ctx context.Context) bool {
+	account := s.view.Account
+	if account.IsOwn() {
+		return false
+	}
+	own := s.view.As(kube.Account{})
+	if live, err := own.Look(ctx, kube.NewRef(kube.Namespace, "", account.Namespace)); err == nil && (live == nil || live.Deleting) {
+		return true
+	}
+	live, err := own.Look(ctx, kube.NewRef(kube.ServiceAccount, account.Namespace, account.Name))
+	return err == nil && live == nil
+}

@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/hook"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// carriedHooks returns, as runs that have succeeded, the install hooks that an
+// earlier attempt has finished and that must not run again.
+func (s *step) carriedHooks(ctx context.Context, p *proposal) ([]record.HookRun, error) {
+	earlier := s.seen.history.Installed().Head()
+	if p.action != record.Install || (p.presence == apply.Absent && !hasBegunApplying(earlier)) {
+		return nil, nil
+	}
+	var runs []record.HookRun
+	for _, step := range slices.Concat(p.pre, p.post) {
+		if !step.CarriesOver() {
+			continue
+		}
+		done, err := s.hookDone(ctx, step, earlier, p.presence)
+		if err != nil {
+			return nil, err
+		} else if done {
+			runs = append(runs, record.HookRun{Event: step.Event, Step: step.Index, Ref: step.Object.Ref, State: record.HookSucceeded})
+		}
+	}
+	return runs, nil
+}
+
+// hasBegunApplying reports whether an install got past its pre-hooks, or took some over from one that did.
+func hasBegunApplying(revision *record.Revision) bool {
+	if revision == nil || revision.Journal == nil || revision.Journal.Action != record.Install {
+		return false
+	}
+	return revision.Journal.Phase != record.PreHooks ||
+		slices.ContainsFunc(revision.Journal.Hooks, func(run record.HookRun) bool { return run.UID == "" })
+}
+
+func (s *step) hookDone(ctx context.Context, step hook.Step, earlier *record.Revision, presence apply.Presence) (bool, error) {
+	if ref := step.Object.Ref; !ref.RunsOnce() {
+		// After an uninstall that kept the data, only a Secret may be its key.
+		if earlier == nil && !ref.Is(kube.Secret) {
+			return false, nil
+		}
+		live, err := s.view.Look(ctx, ref)
+		return live != nil && !live.Deleting, err
+	}
+	if earlier == nil {
+		return false, nil
+	}
+	content, err := s.content(ctx, earlier)
+	var steps []hook.Step
+	if err == nil {
+		steps, err = hook.Steps(ctx, s.target, content.Hooks, step.Event, nil)
+	}
+	// Helm applies nothing before all pre-install hooks have succeeded.
+	provenByObjects := step.Event == helmrelease.HookPreInstall && presence == apply.Running
+	if isUnusable(err) {
+		return provenByObjects, nil
+	}
+	counterpart, found := step.Counterpart(steps)
+	if err != nil || !found {
+		return false, err
+	}
+	if journal := earlier.Journal; journal != nil && journal.Action == record.Install {
+		return slices.ContainsFunc(journal.Hooks, func(run record.HookRun) bool {
+			return run.Event == step.Event && run.Step == counterpart.Index && run.State == record.HookSucceeded
+		}), nil
+	}
+	return provenByObjects || counterpart.Hook.LastRun.Phase == helmrelease.HookPhaseSucceeded, nil
+}

@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/record"
+	"github.com/windvane-dev/windvane/internal/render"
+)
+
+// comparisonRenders is how many renders are made to learn what varies among
+// them: a short random value can come out the same twice.
+const comparisonRenders = 4
+
+// comparison says whether a deployed head has to be set beside a fresh render.
+// Its digests settle the matter unless it has none, or the output depends on
+// what they cannot cover: an author's Go code, or what the chart looks up.
+func (s *step) comparison(head *record.Revision, now time.Time) comparison {
+	if !head.Deployed() || s.desired.Deletion != nil || s.inputs.Chart == "" || s.inputs.Config == "" {
+		return notNeeded
+	}
+	every := s.desired.RecheckLookups
+	if journal := head.Journal; journal != nil {
+		same := journal.Inputs.Chart == s.inputs.Chart && journal.Inputs.Config == s.inputs.Config && journal.Action != record.Rollback
+		if !same || (len(s.desired.PostRenderers) == 0 && every == 0) {
+			return notNeeded
+		}
+	}
+	switch {
+	case s.head.compared != s.inputs:
+		return due
+	case s.head.differs:
+		return differs
+	case head.Journal == nil, every > 0 && len(s.head.lookups.answers) > 0 && now.Sub(s.head.lookups.checked) >= every:
+		return due
+	}
+	return notNeeded
+}
+
+// compare finds out whether a deployed record is what the desired inputs give.
+// If so, it stamps their digests on it: a takeover adds no revision.
+func (s *step) compare(ctx context.Context, revision *record.Revision) error {
+	if revision.Journal != nil && s.head.compared == s.inputs {
+		if changed, err := s.lookupsChanged(ctx); !changed {
+			return err
+		}
+	}
+	content, err := s.content(ctx, revision)
+	matches := false
+	if err == nil {
+		matches, err = s.matchesFreshRender(ctx, revision, content)
+	}
+	if err != nil && !isUnusable(err) {
+		return s.refuse(err)
+	}
+	s.head.compared, s.head.differs, s.head.lookups = s.inputs, !matches, s.lookedUp
+	if !matches || revision.Journal != nil {
+		return nil
+	}
+	return s.stamp(ctx, revision, content)
+}
+
+func (s *step) stamp(ctx context.Context, revision *record.Revision, content *record.Content) error {
+	s.vouch(content.Seal())
+	objects, err := s.objects(ctx, revision)
+	if err != nil {
+		return err
+	}
+	for _, object := range objects {
+		if s.desired.Marks.Owner == nil || !s.target.Precious(object.Ref) {
+			continue
+		}
+		live, err := s.view.Confirmed(ctx, object.Ref)
+		if err == nil {
+			err = s.target.Disown(ctx, object.Ref, live)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	journal := s.newJournal(record.Upgrade, objects, stock{kept: s.desired.Memo.Kept})
+	if !s.renderedAsUpgrade(revision) {
+		journal.Action = record.Install
+	}
+	journal.Phase, journal.Seal, journal.Chart, journal.Sensitive = record.Done, content.Seal(), content.ChartName(), len(s.desired.Secrets) > 0
+	revision.Journal = journal
+	s.head.joined = true
+	return s.restamp(ctx, revision)
+}
+
+// renderedAsUpgrade reports what .Release.IsUpgrade was for a revision whose record has been read.
+func (s *step) renderedAsUpgrade(revision *record.Revision) bool {
+	if revision.Journal != nil {
+		return revision.Journal.Action != record.Install && revision.Number > 1
+	}
+	return revision.Number > 1 && !strings.HasPrefix(s.plans[revision.Live.UID].payload.Info.Description, "Install")
+}
+
+// matchesFreshRender reports whether a record holds what the desired inputs
+// give, apart from what varies between two renders.
+func (s *step) matchesFreshRender(ctx context.Context, revision *record.Revision, content *record.Content) (bool, error) {
+	if wanted := s.desired.Chart.Helm.Metadata; content.ChartName().Name != wanted.Name || content.ChartName().Version != wanted.Version {
+		return false, nil
+	}
+	stored, err := s.comparable(content.Manifest, content.Hooks)
+	if err != nil {
+		return false, err
+	}
+	var fresh [][]*apply.Object
+	for range comparisonRenders {
+		result, err := s.render(ctx, revision.Number, s.renderedAsUpgrade(revision))
+		if _, bad := errors.AsType[*render.Error](err); bad {
+			return false, nil // planning says why
+		} else if err != nil {
+			return false, err
+		}
+		objects, err := s.comparable(result.Manifest, result.Hooks)
+		if err != nil {
+			return false, nil //nolint:nilerr // planning says why
+		}
+		if fresh = append(fresh, objects); apply.Alike(stored, fresh, time.Now()) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// comparable returns a revision's objects and hooks as they would be written.
+func (s *step) comparable(manifest string, hooks []*helmrelease.Hook) ([]*apply.Object, error) {
+	all, err := apply.Parse(manifest)
+	if err != nil {
+		return nil, err
+	}
+	for _, h := range hooks {
+		objects, err := apply.Parse(h.Manifest)
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range objects {
+			// When it runs is recorded beside its manifest, and could be changed there alone.
+			object.Set(fmt.Sprint(h.Events, h.Weight), "hook")
+		}
+		all = append(all, objects...)
+	}
+	s.secrets.learnObjects(all)
+	for _, object := range all {
+		s.target.Unmark(object)
+	}
+	return all, nil
+}

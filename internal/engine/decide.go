@@ -1,0 +1,305 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// act is a thing that the engine can do.
+type act uint8
+
+const (
+	actNothing act = iota
+	actYield
+	actCloseStale
+	actTakeOver
+	actServeRetry
+	actReopen
+	actTidyHooks
+	actAbandon
+	actStart
+	actRollBack
+	actCarryOn
+	actWatchRollout
+	actSupersede
+	actTrim
+	actRestamp
+	actDisownRecord
+	actCompare
+	actMaintain
+	// Only a deletion leads to these.
+	actBeginUninstall
+	actUninstall
+	actOrphan
+	actGiveUp
+)
+
+// decision is what to do next, and to which revision.
+type decision struct {
+	act      act
+	revision *record.Revision
+	// verdict is the step's verdict if there is nothing to do, or nothing comes of the act.
+	verdict *Verdict
+	// obstacle is reported in the place of whatever the act comes to.
+	obstacle *Obstacle
+}
+
+// A rule looks at an observation, and decides or passes. Rules do no I/O.
+type rule func(*observation) *decision
+
+// wantedRules are asked in order about a release that should exist. None of them deletes a workload.
+var wantedRules = []rule{
+	leaveNewerFormat,
+	restWhileSuspended,
+	respectAnotherClaim,
+	adoptOnlyWhenAsked,
+	yieldToHigherRevision,
+	waitForLiveOperation,
+	closeStaleOperation,
+	catchUpWithNewerInputs,
+	finishCommit,
+	abandonOvertakenRevisions,
+	takeOverDeadHolder,
+	serveRetryRequest,
+	stallOnUnknownHook,
+	compareWithFreshRender,
+	startForNewInputs,
+	carryOnPendingOperation,
+	keepRecordsTidy,
+	answerFailure,
+	maintainDeployed,
+}
+
+// decide returns the next thing to do. It is a pure function of what was observed.
+func decide(o *observation) decision {
+	rules := wantedRules
+	if o.desired.Deletion != nil {
+		rules = deletionRules
+	}
+	for _, rule := range rules {
+		if d := rule(o); d != nil {
+			return *d
+		}
+	}
+	// Only an obstacle keeps startForNewInputs from applying to what no other rule does.
+	return *rest(o.obstacle.verdict())
+}
+
+func do(a act, revision *record.Revision) *decision { return &decision{act: a, revision: revision} }
+
+func rest(v *Verdict) *decision { return &decision{verdict: v} }
+
+func leaveNewerFormat(o *observation) *decision {
+	newer := o.history.InEffect().Last(func(r *record.Revision) bool { return r.Newer != nil })
+	if newer == nil {
+		return nil
+	}
+	return rest(stalled(ReasonNewerFormat, fmt.Sprintf("Revision %d cannot be touched: %v. Run the newer Windvane again.", newer.Number, newer.Newer)))
+}
+
+func restWhileSuspended(o *observation) *decision {
+	if !o.desired.Suspend {
+		return nil
+	}
+	return rest(&Verdict{State: Suspended, Reason: ReasonSuspended, Message: "The release is suspended."})
+}
+
+// claimPoll finds a claimant that has gone without clearing its claim.
+const claimPoll = 15 * time.Second
+
+func respectAnotherClaim(o *observation) *decision {
+	if !o.takenByAnother() {
+		return nil
+	}
+	owner := "the object that its record's ownerReference names"
+	if claim := o.history.Claim(); !claim.IsZero() {
+		owner = claim.String()
+	}
+	return rest(stalled(ReasonClaimed, fmt.Sprintf("Helm release %s is managed by %s.", o.desired.Release, owner)).sooner(claimPoll))
+}
+
+func adoptOnlyWhenAsked(o *observation) *decision {
+	switch {
+	case o.mayTouch():
+		return nil
+	case o.desired.Adopt.Release && o.obstacle != nil:
+		return rest(o.obstacle.verdict())
+	case o.desired.Adopt.Release:
+		return rest(stalled(ReasonReleaseExists, fmt.Sprintf("Helm release %s already exists, and is of another chart, %q.", o.desired.Release, o.headChart)))
+	}
+	return rest(stalled(ReasonReleaseExists, fmt.Sprintf("Helm release %s already exists.", o.desired.Release)).
+		suggest("to take it over", o.desired.Remedies.Adopt))
+}
+
+// yieldToHigherRevision: `helm rollback` does not look for a pending operation before it adds a revision.
+func yieldToHigherRevision(o *observation) *decision {
+	overtaken := o.history.Last(func(r *record.Revision) bool { return r != o.history.Head() && r.Unfinished() && r.Busy() })
+	if overtaken == nil {
+		return nil
+	}
+	return do(actYield, overtaken)
+}
+
+func waitForLiveOperation(o *observation) *decision {
+	if !o.other.Live {
+		return nil
+	}
+	head := o.history.Head()
+	return rest(working(ReasonOtherOperation, fmt.Sprintf("Waiting for revision %d, which is %s: %s.", head.Number, head.Status, o.other.Why)).sooner(o.other.Recheck))
+}
+
+func closeStaleOperation(o *observation) *decision {
+	if head := o.history.Head(); head != nil && head.Busy() && !head.Unfinished() {
+		return do(actCloseStale, head)
+	}
+	return nil
+}
+
+// catchUpWithNewerInputs keeps a process whose caches lag from undoing the work of one whose caches do not.
+func catchUpWithNewerInputs(o *observation) *decision {
+	head := o.history.Head()
+	if head == nil || !o.holds(head) || o.made(head) {
+		return nil
+	}
+	waiting := working(ReasonProgressing, fmt.Sprintf("Revision %d may stem from newer inputs than this process has seen.", head.Number))
+	switch generation := head.Journal.Holder.Generation; {
+	case generation > o.desired.Holder.Generation:
+		return rest(waiting)
+	case generation == o.desired.Holder.Generation && o.outpacedFor > 0:
+		return rest(waiting.sooner(o.outpacedFor))
+	}
+	return nil
+}
+
+// finishCommit: a revision is deployed first and the one before it superseded after, so that there is always one.
+func finishCommit(o *observation) *decision {
+	newest := o.history.LastDeployed()
+	if older := o.history.Last(func(r *record.Revision) bool { return r.Deployed() && r != newest }); older != nil {
+		return do(actSupersede, older)
+	}
+	return nil
+}
+
+// abandonOvertakenRevisions also ends an uninstall of a release that is wanted after all: nothing more is deleted.
+func abandonOvertakenRevisions(o *observation) *decision {
+	overtaken := o.history.Last(func(r *record.Revision) bool {
+		return r.Unfinished() && (r != o.history.Head() || r.Journal.Action == record.Uninstall)
+	})
+	if overtaken == nil {
+		return nil
+	}
+	return do(actAbandon, overtaken)
+}
+
+func takeOverDeadHolder(o *observation) *decision {
+	if head := o.history.Head(); head != nil && head.Unfinished() && !o.holds(head) {
+		return do(actTakeOver, head)
+	}
+	return nil
+}
+
+func serveRetryRequest(o *observation) *decision {
+	if head := o.history.Head(); head != nil && head.Unfinished() && o.retryAsked(head) {
+		return do(actServeRetry, head)
+	}
+	return nil
+}
+
+func (o *observation) retryAsked(revision *record.Revision) bool {
+	return o.desired.Retry != "" && o.desired.Retry != revision.Journal.Retry
+}
+
+// stallOnUnknownHook holds against new inputs too: they would run a migration that may be half done.
+func stallOnUnknownHook(o *observation) *decision {
+	head := o.history.Head()
+	if head == nil || !head.Unfinished() || !head.Journal.HasHook(record.HookUnknown) {
+		return nil
+	}
+	if head.Journal.Failure == nil {
+		return do(actCarryOn, head) // to record the failure
+	}
+	return rest(o.failureVerdict(head.Journal, "See what it has done before it runs again.").suggest("to run it again", o.desired.Remedies.Retry))
+}
+
+func compareWithFreshRender(o *observation) *decision {
+	if o.comparison == due && o.obstacle == nil && !o.unusable {
+		return do(actCompare, o.history.Head())
+	}
+	return nil
+}
+
+// wantsNew reports whether the head cannot lead to the desired inputs being deployed.
+func (o *observation) wantsNew() bool {
+	head := o.history.Head()
+	switch {
+	case !o.made(head) || o.unusable:
+		return true
+	case !head.Deployed():
+		return !head.Unfinished()
+	case head.Journal.Action == record.Rollback: // once for each input, unless asked again
+		return o.retryAsked(head) || !o.holds(head)
+	}
+	return o.comparison == differs
+}
+
+func startForNewInputs(o *observation) *decision {
+	if o.wantsNew() && o.obstacle == nil {
+		return do(actStart, nil)
+	}
+	return nil
+}
+
+// blocked returns the obstacle, if it is in the way of anything.
+func (o *observation) blocked() *Obstacle {
+	if !o.wantsNew() {
+		return nil
+	}
+	return o.obstacle
+}
+
+// carryOnPendingOperation also holds when newer inputs cannot be started: a pending record locks out the Helm CLI.
+func carryOnPendingOperation(o *observation) *decision {
+	head := o.history.Head()
+	switch {
+	case head == nil || !head.Unfinished() || !head.Busy():
+		return nil
+	case o.unusable:
+		return &decision{act: actAbandon, revision: head, obstacle: o.blocked()}
+	}
+	return &decision{act: actCarryOn, revision: head, obstacle: o.blocked()}
+}
+
+func keepRecordsTidy(o *observation) *decision {
+	head := o.history.Head()
+	if head == nil {
+		return nil
+	}
+	if o.current() && !o.desired.isCommand() && (head.Owner != o.desired.Owner || !o.holds(head) || head.Journal.Inputs.Source != o.inputs.Source) {
+		return do(actRestamp, head)
+	}
+	if !o.isOurs() {
+		return nil
+	}
+	if referenced := o.history.Last(func(r *record.Revision) bool { return len(r.Live.Owners) > 0 }); referenced != nil && !o.history.Claim().IsZero() {
+		return do(actDisownRecord, referenced)
+	}
+	if surplus := o.history.Surplus(o.desired.MaxHistory); len(surplus) > 0 && o.holds(head) {
+		return do(actTrim, surplus[0])
+	}
+	return nil
+}
+
+func maintainDeployed(o *observation) *decision {
+	head := o.history.Head()
+	if head == nil || !head.Deployed() || head.Journal == nil || o.unusable || (!o.isOurs() && !o.current()) {
+		return nil
+	}
+	d := &decision{act: actMaintain, revision: head, obstacle: o.blocked()}
+	if head.Journal.Action == record.Rollback {
+		d.verdict = stalled(ReasonRolledBack, fmt.Sprintf("Rolled back, as revision %d, because %s", head.Number, head.Journal.Cause)).
+			suggest("to try the same inputs again", o.desired.Remedies.Retry)
+	}
+	return d
+}

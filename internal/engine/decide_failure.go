@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+const (
+	firstRetry       = 5 * time.Second
+	longestRetry     = 10 * time.Minute
+	longestHookRetry = time.Hour
+)
+
+// answerFailure decides what follows a failed operation, by its failure mode.
+func answerFailure(o *observation) *decision {
+	head := o.history.Head()
+	if head == nil || !head.Unfinished() {
+		return nil
+	}
+	journal := head.Journal
+	switch {
+	case journal.Untidy():
+		return do(actTidyHooks, head)
+	case o.wantsNew():
+		return nil // the inputs that failed are not wanted any more
+	case journal.Failure == nil:
+		return do(actReopen, head) // someone relabelled it
+	}
+	operation := o.desired.operation(journal.Action)
+	mode, note := operation.OnFailure, ""
+	if journal.Attempts <= operation.Retries || journal.Action == record.Rollback {
+		mode = KeepRetrying
+	}
+	if mode == RollBack {
+		target := o.history.LastDeployed()
+		if note = o.whyNoRollback(target, journal); note == "" {
+			return do(actRollBack, target)
+		}
+		mode = operation.WithoutRollback
+	}
+	wait := o.untilRetry(journal)
+	switch isRollout := journal.Failure.Reason == ReasonRolloutFailed; {
+	case isRollout && !operation.Wait:
+		return do(actReopen, head)
+	case isRollout && mode != Halt:
+		// There is nothing to do again, only to watch. A counted retry is one more timeout.
+		counted := operation.OnFailure != KeepRetrying && journal.Attempts <= operation.Retries
+		if counted && wait <= 0 {
+			return do(actReopen, head)
+		}
+		verdict := stalled(ReasonRolloutFailed, strings.TrimSpace(note+" It carries on as soon as all is ready."))
+		if counted {
+			verdict.sooner(wait)
+		}
+		return &decision{act: actWatchRollout, revision: head, verdict: verdict}
+	case mode != KeepRetrying:
+		return rest(o.failureVerdict(journal, note, "It is not retried.").suggest("to retry", o.desired.Remedies.Retry))
+	case wait <= 0:
+		return do(actReopen, head)
+	}
+	return rest(o.retryingVerdict(journal, note))
+}
+
+func (o *observation) whyNoRollback(target *record.Revision, failed *record.Journal) string {
+	switch {
+	case target == nil:
+		return "There is no deployed revision to roll back to."
+	case hasMigrated(failed) && !o.desired.RollBackMigrated:
+		return "It is not rolled back, since a pre-upgrade hook has already run."
+	case o.unusableTarget == target.Live.UID:
+		return fmt.Sprintf("It is not rolled back, since the record of revision %d cannot be used.", target.Number)
+	}
+	return ""
+}
+
+// hasMigrated reports whether a pre-upgrade Job or Pod has succeeded since the release was last deployed.
+func hasMigrated(journal *record.Journal) bool {
+	return journal.Migrated || slices.ContainsFunc(journal.Hooks, func(run record.HookRun) bool {
+		return run.Event == helmrelease.HookPreUpgrade && run.Ref.RunsOnce() && run.State == record.HookSucceeded
+	})
+}
+
+// doubling returns first, doubled for each failure after the first, up to longest.
+func doubling(first, longest time.Duration, failures int) time.Duration {
+	return min(first<<min(max(failures-1, 0), 16), longest)
+}
+
+func retryDelay(journal *record.Journal) time.Duration {
+	if journal.HasHook(record.HookFailed) {
+		return doubling(2*firstRetry, longestHookRetry, journal.Attempts)
+	}
+	return doubling(firstRetry, longestRetry, journal.Attempts)
+}
+
+func (o *observation) untilRetry(journal *record.Journal) time.Duration {
+	return journal.Failure.At.Add(retryDelay(journal)).Sub(o.now)
+}
+
+func (o *observation) retryingVerdict(journal *record.Journal, note string) *Verdict {
+	return o.failureVerdict(journal, note, fmt.Sprintf("Retrying in %s.", retryDelay(journal))).
+		suggest("to retry now", o.desired.Remedies.Retry).sooner(o.untilRetry(journal))
+}
+
+// failureVerdict says what failed, what follows, and where to look.
+func (o *observation) failureVerdict(journal *record.Journal, sentences ...string) *Verdict {
+	failure := journal.Failure
+	sentences = slices.DeleteFunc(append([]string{failure.Message}, sentences...), func(s string) bool { return s == "" })
+	verdict := stalled(failure.Reason, strings.Join(sentences, " "))
+	for _, run := range journal.Hooks {
+		if run.State == record.HookFailed {
+			verdict.suggest("see", logsCommand(run.Ref))
+		}
+	}
+	if failure.Reason == ReasonImmutableField {
+		verdict.suggest("to delete and recreate such objects, unless they may hold data", o.desired.Remedies.Recreate)
+	}
+	return verdict
+}
+
+// logsCommand needs no quoting: the API server has accepted both names.
+func logsCommand(ref kube.Ref) string {
+	return fmt.Sprintf("kubectl logs -n %s %s/%s", ref.Namespace, strings.ToLower(ref.Kind), ref.Name)
+}

@@ -1,0 +1,230 @@
+package engine
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/health"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+	"github.com/windvane-dev/windvane/internal/render"
+	"github.com/windvane-dev/windvane/internal/source"
+)
+
+// Desired is what a front end wants of a release.
+type Desired struct {
+	Release kube.Release
+	// Owner claims the release. A command has none.
+	Owner  record.Owner
+	Holder record.Holder
+
+	// Chart and Values are nil while they cannot be had; Obstacle then says why.
+	Chart  *source.Chart
+	Values map[string]any
+	// Source is any text that identifies where the chart comes from. While the
+	// chart cannot be had, an unchanged Source counts as an unchanged chart.
+	Source string
+	// SourceLag is how long another process may see a newer chart at Source than this one does.
+	SourceLag     time.Duration
+	Render        render.Options
+	PostRenderers []render.PostRenderer
+	// Secrets are the values that came from Secrets.
+	Secrets []string
+	// Obstacle keeps a new revision from being started. What runs goes on.
+	Obstacle *Obstacle
+
+	// Operation says how to install, upgrade, roll back and uninstall, unless Overrides does.
+	Operation Operation
+	Overrides map[record.Action]Operation
+	Policy
+
+	// Deletion is set when the release is to go.
+	Deletion *Deletion
+	// Retry and Force are requests, each served once for each new value: to
+	// retry a stalled operation now, and to make a revision though nothing has changed.
+	Retry, Force string
+	// Memo is what the last Outcome asked the owner's status to hold.
+	Memo Memo
+	// Remedies are the commands that messages suggest.
+	Remedies Remedies
+}
+
+// Operation says how an action is carried out.
+type Operation struct {
+	// Timeout is how long a rollout, or any other wait, may make no progress.
+	Timeout time.Duration
+	// HookTimeout is how long a hook may run before the release is Stalled; 0 is for ever.
+	HookTimeout time.Duration
+	// Wait holds post-hooks and commit until the objects are ready or, in an uninstall, gone.
+	Wait        bool
+	WaitForJobs bool
+	SkipHooks   bool
+	// OnFailure is what follows once Retries retries have failed too.
+	OnFailure FailureMode
+	Retries   int
+	// WithoutRollback stands in for RollBack where there is nothing safe to go back to.
+	WithoutRollback FailureMode
+	CRDs            CRDPolicy
+	// Recreate allows deleting an object to change an immutable field.
+	Recreate bool
+	// Description replaces Helm's in the record.
+	Description string
+}
+
+// FailureMode is what follows a failure.
+type FailureMode uint8
+
+// The failure modes.
+const (
+	// KeepRetrying retries the same revision from the failed step, for ever.
+	KeepRetrying FailureMode = iota
+	// RollBack goes back to the last deployed revision, once for each input.
+	RollBack
+	// Halt does nothing more until an input changes or a retry is asked for.
+	Halt
+	// HaltButWatch is Halt, except that a rollout which comes good carries on.
+	HaltButWatch
+)
+
+// CRDPolicy says what becomes of a chart's crds/ directory.
+type CRDPolicy uint8
+
+// The CRD policies.
+const (
+	UpgradeCRDs CRDPolicy = iota
+	CreateCRDs
+	SkipCRDs
+)
+
+// Policy is what holds for all of a release's operations, and between them.
+type Policy struct {
+	Suspend bool
+	Adopt   Adoption
+	// StalePendingAfter is how long another tool's operation may show no sign of life.
+	StalePendingAfter time.Duration
+	// MaxHistory is how many revisions to keep; 0 keeps all.
+	MaxHistory      int
+	CreateNamespace bool
+	// PruneData allows deleting a claim, volume, CRD or Namespace that leaves the chart.
+	PruneData bool
+	// RollBackMigrated allows a rollback after a pre-upgrade Job or Pod has succeeded.
+	RollBackMigrated bool
+	Tests            TestMode
+	Drift            DriftMode
+	Ignore           []apply.IgnoreRule
+	HealthRules      []health.Rule
+	// IgnoreHealth makes a deployed release Ready whatever state its objects are in.
+	IgnoreHealth bool
+	Marks        apply.Marks
+	// KeepData says that an uninstall leaves all that may hold data.
+	KeepData bool
+	// Distrust is for acting with wider rights than those who can write the
+	// records: nothing is applied from one that is not provably Windvane's.
+	Distrust bool
+	// RecheckLookups, if set, is how often to see whether what the chart looks up has changed its output.
+	RecheckLookups time.Duration
+}
+
+// Adoption says what may be taken over.
+type Adoption struct {
+	// Release allows taking over a release that no living object claims.
+	Release bool
+	// SameChart limits that to a release of a chart with the same name.
+	SameChart bool
+	// Inherited says that another controller ran this release for the owner,
+	// so that deleting the owner uninstalls it even before it is claimed.
+	Inherited bool
+	// Objects allows taking over objects that belong to no release.
+	Objects bool
+}
+
+// TestMode says whether a chart's test hooks run before a revision is committed.
+type TestMode uint8
+
+// The test modes.
+const (
+	NoTests TestMode = iota
+	RequireTests
+	ReportTests
+)
+
+// DriftMode says what follows when an object no longer matches the manifest.
+type DriftMode uint8
+
+// The drift modes.
+const (
+	CorrectDrift DriftMode = iota
+	ReportDrift
+	IgnoreDrift
+)
+
+// Deletion says how a release goes.
+type Deletion struct {
+	// Orphan leaves the release as it is, unclaimed.
+	Orphan bool
+	// Since is when the deletion was asked for.
+	Since time.Time
+	// GiveUpAfter, if set, is how long to try.
+	GiveUpAfter time.Duration
+	// Retries, if set, is how many retries may fail before giving up.
+	Retries *int
+}
+
+// Obstacle is why no revision can be started.
+type Obstacle struct {
+	Reason, Message string
+	// Stalled says that it will not pass by itself.
+	Stalled bool
+	// Retry, if set, is when to look again.
+	Retry time.Duration
+}
+
+// Memo is what an owner's status holds for the engine, since records can be
+// deleted with their namespace, or forged.
+type Memo struct {
+	Inventory, Kept []kube.Ref
+	// Seals vouch for records; see record.Content.Seal.
+	Seals []string
+	// Attempts counts the failures of the current operation.
+	Attempts int
+}
+
+// Remedies are whole commands, in the front end's own terms. An empty one is not offered.
+type Remedies struct {
+	Retry, Adopt, Recreate, SkipWait, SkipDeleteHooks, GiveUp string
+}
+
+func (d *Desired) operation(action record.Action) Operation {
+	if operation, ok := d.Overrides[action]; ok {
+		return operation
+	}
+	return d.Operation
+}
+
+// isCommand reports whether a person's command, and not an object, wants the release.
+func (d *Desired) isCommand() bool { return d.Owner.IsZero() }
+
+// inputs digests what a revision is made from. A part that cannot be had is empty.
+func (d *Desired) inputs() (record.Inputs, error) {
+	inputs := record.Inputs{Source: digest([]byte(d.Source))}
+	if d.Chart != nil {
+		inputs.Chart = digest([]byte(d.Chart.Digest))
+	}
+	if d.Values != nil {
+		text, err := json.Marshal([]any{d.Values, d.Render})
+		if err != nil {
+			return inputs, fmt.Errorf("the values are not JSON: %w", err)
+		}
+		inputs.Config = digest(text)
+	}
+	return inputs, nil
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return base64.RawURLEncoding.EncodeToString(sum[:15])
+}

@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"helm.sh/helm/v4/pkg/release/common"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/hook"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// failureReason tells a failure of the operation from an interruption of it.
+func failureReason(err error) (reason string, failed bool) {
+	if failure, ok := errors.AsType[*hook.FailedError](err); ok {
+		switch {
+		case failure.Run.State == record.HookUnknown:
+			return ReasonHookUnknown, true
+		case failure.Run.Event == helmrelease.HookTest:
+			return ReasonTestFailed, true
+		}
+		return ReasonHookFailed, true
+	}
+	refusal, ok := errors.AsType[*apply.RefusedError](err)
+	if ok && refusal.Immutable {
+		return ReasonImmutableField, true
+	}
+	return ReasonObjectRefused, ok
+}
+
+// fail records a failure. An uninstall stays "uninstalling", as in Helm.
+func (s *step) fail(ctx context.Context, revision *record.Revision, reason, message string) error {
+	journal := revision.Journal
+	journal.Attempts++
+	journal.Failure = &record.Failure{Reason: reason, Message: s.mask(ctx, message), At: time.Now().UTC()}
+	if journal.Action == record.Uninstall {
+		return s.save(ctx, revision)
+	}
+	return s.setStatus(ctx, revision, common.StatusFailed, title(journal.Action)+" failed: "+journal.Failure.Message)
+}
+
+// reopen returns a failed revision to pending, to go on from the failed step.
+// "failed" locks nobody out, so it then looks, past the cache, for a higher revision.
+func (s *step) reopen(ctx context.Context, revision *record.Revision) error {
+	journal := revision.Journal
+	s.runner(revision).Withdraw(func(run record.HookRun) bool {
+		return run.State == record.HookFailed || run.State == record.HookUnknown
+	})
+	journal.Failure, journal.Rollout.Since = nil, time.Now().UTC()
+	s.head.joined, s.head.phaseSince = true, time.Now()
+	if err := s.setStatus(ctx, revision, pendingStatus(journal.Action), underWay(journal.Action)); err != nil {
+		return err
+	}
+	return s.store.Refresh(ctx)
+}
+
+// serveRetry does what a person's request to retry asks. It is the one thing that deletes a running hook.
+func (s *step) serveRetry(ctx context.Context, revision *record.Revision) error {
+	journal, runner := revision.Journal, s.runner(revision)
+	err := runner.Join(ctx)
+	if running, ok := errors.AsType[*hook.RunningError](err); ok {
+		if _, left := s.overdue(revision, running.Run); left <= 0 {
+			runner.Withdraw(func(run record.HookRun) bool { return run.State == record.HookStarted })
+		}
+	} else if err != nil {
+		return err
+	}
+	journal.Retry = s.desired.Retry
+	if journal.Failure == nil && !journal.HasHook(record.HookUnknown) {
+		return s.save(ctx, revision)
+	}
+	if journal.Phase == record.Wait {
+		journal.Phase = record.Apply
+	}
+	if journal.Action != record.Uninstall {
+		journal.Attempts = 0
+	}
+	return s.reopen(ctx, revision)
+}

@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"helm.sh/helm/v4/pkg/release/common"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// orphan leaves the release running, as a plain Helm release.
+func (s *step) orphan(ctx context.Context) (*Verdict, error) {
+	if _, err := s.letGo(ctx, false); err != nil {
+		return nil, err
+	}
+	message := fmt.Sprintf("Helm release %s is left as it is.", s.desired.Release)
+	s.tell(ReasonOrphaned, message)
+	return &Verdict{State: Gone, Reason: ReasonOrphaned, Message: message}, nil
+}
+
+// giveUp ends a deletion where it stands, and names all that is left.
+func (s *step) giveUp(ctx context.Context) (*Verdict, error) {
+	left, err := s.letGo(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	message := fmt.Sprintf("Gave up uninstalling Helm release %s.", s.desired.Release)
+	// A long list is spread over several events rather than cut.
+	const perEvent = 12
+	for part := range slices.Chunk(left, perEvent) {
+		s.warn(ReasonGaveUp, message+" Left: "+list(part)+".")
+	}
+	if len(left) == 0 {
+		s.warn(ReasonGaveUp, message+" None of its objects is left.")
+	}
+	return &Verdict{State: Gone, Reason: ReasonGaveUp, Message: message}, nil
+}
+
+// letGo takes the owner's references off all that exists and its claim off the
+// records, and leaves no record that would lock the Helm CLI out. What the
+// account may no longer do does not hold it up, unless garbage collection would
+// then take an orphan.
+func (s *step) letGo(ctx context.Context, givingUp bool) (left []kube.Ref, err error) {
+	bearable := func(err error) bool {
+		return err == nil || (kube.IsRefusal(err) && (givingUp || s.desired.Marks.Owner == nil))
+	}
+	var history record.History
+	if s.seen != nil {
+		history = s.seen.history
+	}
+	all, err := s.takeStock(ctx, history)
+	if !bearable(err) {
+		return nil, err
+	}
+	if givingUp || s.desired.Marks.Owner != nil {
+		for _, ref := range without(slices.Concat(all.refs, s.desired.Memo.Inventory, s.hookRefs(ctx, history)), nil) {
+			live, err := s.view.Look(ctx, ref)
+			if err == nil {
+				err = s.target.Disown(ctx, ref, live)
+			}
+			if !bearable(err) {
+				return nil, err
+			} else if err != nil || (live != nil && live.Release == s.desired.Release) {
+				left = append(left, ref)
+			}
+		}
+	}
+	// The newest last: until then the release is still the owner's, and a successor finishes this.
+	for _, revision := range history {
+		if err := s.unclaim(ctx, revision); !bearable(err) {
+			return nil, err
+		}
+	}
+	return left, nil
+}
+
+// hookRefs names the hooks that may carry the owner's reference: one may be the Secret with the data's key.
+func (s *step) hookRefs(ctx context.Context, history record.History) []kube.Ref {
+	if s.desired.Marks.Owner == nil || len(history) == 0 {
+		return nil
+	}
+	content, err := s.content(ctx, history.Head())
+	if err != nil {
+		return nil
+	}
+	var refs []kube.Ref
+	for _, h := range content.Hooks {
+		if objects, _, err := s.parse(ctx, h.Manifest, 0, nil); err == nil {
+			refs = append(refs, apply.Refs(objects)...)
+		}
+	}
+	return refs
+}
+
+func (s *step) unclaim(ctx context.Context, revision *record.Revision) error {
+	claimed := !revision.Owner.IsZero() && !s.desired.isCommand()
+	if claimed {
+		revision.Owner = record.Owner{}
+	}
+	switch {
+	case revision.Newer != nil:
+		return nil
+	case revision.Busy() && revision.Journal != nil && revision.Journal.Holder.ID == s.desired.Holder.ID:
+		revision.Journal.Abandoned = revision.Journal.Action == record.Uninstall // any other can still be resumed
+		return s.setStatus(ctx, revision, common.StatusFailed, title(revision.Journal.Action)+" left unfinished")
+	case claimed || len(revision.Live.Owners) > 0:
+		return s.save(ctx, revision)
+	}
+	return nil
+}
+
+// endDeletion ends a deletion that cannot go on, or has had its time.
+func (s *step) endDeletion(ctx context.Context, verdict *Verdict, err error) (*Verdict, error) {
+	deletion := s.desired.Deletion
+	if err == nil && verdict.State == Gone {
+		return verdict, nil
+	}
+	if apierrors.IsForbidden(err) && !s.desired.isCommand() {
+		switch memo := s.desired.Memo; {
+		case s.seen == nil && len(memo.Inventory) == 0 && s.desired.Marks.Owner == nil:
+			return &Verdict{State: Gone, Reason: ReasonUninstalled, Message: "Nothing was installed."}, nil
+		case deletion.Orphan:
+			return s.orphan(ctx)
+		case s.isStranded(ctx), deletion.Retries != nil && s.trouble.errors >= *deletion.Retries:
+			return s.giveUp(ctx)
+		}
+	}
+	if deletion.GiveUpAfter == 0 {
+		return verdict, err
+	}
+	// The time runs from the start of the uninstall, so that one which begins late still has its turn.
+	since := deletion.Since
+	if s.seen != nil && s.seen.uninstalling() != nil {
+		since = s.seen.uninstalling().Journal.Begun
+	}
+	left := time.Until(since.Add(deletion.GiveUpAfter))
+	if left <= 0 {
+		return s.giveUp(ctx)
+	}
+	s.deadline = left
+	return verdict, err
+}

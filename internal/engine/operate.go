@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"helm.sh/helm/v4/pkg/release/common"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/hook"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// carryOn takes an install, upgrade or rollback through its present phase.
+func (s *step) carryOn(ctx context.Context, revision *record.Revision) (*Verdict, error) {
+	s.announceResumption(revision)
+	err := s.restock(ctx, revision)
+	var verdict *Verdict
+	if err == nil {
+		verdict, err = s.runPhase(ctx, revision)
+	}
+	if isUnusable(err) {
+		s.head.unusable = true
+		return nil, nil
+	}
+	return s.conclude(ctx, revision, verdict, err)
+}
+
+func (s *step) runPhase(ctx context.Context, revision *record.Revision) (*Verdict, error) {
+	pre, post := hook.Events(revision.Journal.Action)
+	switch revision.Journal.Phase {
+	case record.PreHooks:
+		return nil, s.runEvent(ctx, revision, pre)
+	case record.Apply:
+		return nil, s.applyAndPrune(ctx, revision)
+	case record.Wait:
+		return s.awaitRollout(ctx, revision)
+	case record.PostHooks:
+		return nil, s.runEvent(ctx, revision, post)
+	case record.Tests:
+		return nil, s.runTests(ctx, revision)
+	default:
+		return nil, s.commit(ctx, revision)
+	}
+}
+
+func (s *step) announceResumption(revision *record.Revision) {
+	if !s.head.joined {
+		s.head.joined = true
+		s.tell(ReasonResumed, fmt.Sprintf("Resumed the %s of revision %d at its %s phase.", revision.Journal.Action, revision.Number, revision.Journal.Phase))
+	}
+}
+
+// nextPhase moves the journal on. The write can wait, since a successor that
+// repeats a phase finds its work done.
+func (s *step) nextPhase(revision *record.Revision) {
+	journal, now := revision.Journal, time.Now()
+	if !s.head.phaseSince.IsZero() {
+		s.out.Phases = append(s.out.Phases, PhaseTime{journal.Action, journal.Phase, now.Sub(s.head.phaseSince)})
+	}
+	phases := journal.Action.Phases()
+	journal.Phase, journal.Rollout = phases[slices.Index(phases, journal.Phase)+1], record.Rollout{Since: now.UTC()}
+	s.head.phaseSince, s.head.unsavedSince, s.trouble = now, cmp.Or(s.head.unsavedSince, now), trouble{}
+}
+
+// checkpointAfter is how long a journal may run ahead of its record. Most rollouts end sooner, and save a write.
+const checkpointAfter = 5 * time.Second
+
+// conclude records a phase's failure, or keeps the journal of a waiting operation fresh.
+func (s *step) conclude(ctx context.Context, revision *record.Revision, verdict *Verdict, err error) (*Verdict, error) {
+	if running, ok := errors.AsType[*hook.RunningError](err); ok {
+		verdict, err = s.hookVerdict(ctx, revision, running), nil
+	}
+	if reason, failed := failureReason(err); failed {
+		return nil, s.fail(ctx, revision, reason, err.Error()+".")
+	}
+	waiting, waits := errors.AsType[*kube.Wait](err)
+	if verdict == nil && !waits {
+		return nil, err
+	}
+	var due time.Time
+	if since := s.head.unsavedSince; !since.IsZero() {
+		due = since.Add(checkpointAfter)
+	}
+	if beat := revision.Journal.Holder.Heartbeat; !beat.IsZero() {
+		due = beat.Add(heartbeatEvery)
+	}
+	switch left := time.Until(due); {
+	case due.IsZero() || revision.Live == nil:
+	case left <= 0:
+		s.plans = nil // this is a long wait
+		return nil, s.save(ctx, revision)
+	case waits:
+		waiting.Poll = min(cmp.Or(waiting.Poll, left), left)
+	default:
+		verdict.sooner(left)
+	}
+	return verdict, err
+}
+
+func (s *step) applyAndPrune(ctx context.Context, revision *record.Revision) error {
+	journal := revision.Journal
+	objects, err := s.objects(ctx, revision)
+	if err != nil {
+		return err
+	}
+	if s.head.applied == nil {
+		s.head.applied = s.alreadyApplied(revision)
+	}
+	if journal.ClientSide, err = s.target.Apply(ctx, objects, s.head.applied); err != nil {
+		return err
+	}
+	journal.Inventory = make([]record.Entry, len(objects))
+	for i, object := range objects {
+		journal.Inventory[i] = s.head.applied[object.Ref.ID()]
+		journal.Inventory[i].Ref = object.Ref
+	}
+	if err := s.prune(ctx, revision); err != nil {
+		return err
+	}
+	s.nextPhase(revision)
+	s.plans[revision.Live.UID].objects = nil
+	if slices.ContainsFunc(objects, func(o *apply.Object) bool { return o.Ref.RunsOnce() }) {
+		return s.save(ctx, revision) // applied again after its TTL, a Job would run again
+	}
+	return nil
+}
+
+// alreadyApplied returns what need not be written again if it is unchanged:
+// this revision's own objects or, if no other has come between, the deployed one's.
+func (s *step) alreadyApplied(revision *record.Revision) apply.Applied {
+	history := s.seen.history
+	inventory := revision.Journal.Inventory
+	if last := history.LastDeployed(); last != nil && last == history[:len(history)-1].Head() && last.HasInventory() && revision.Journal.Attempts == 0 {
+		inventory = last.Journal.Inventory
+	}
+	return apply.NewApplied(inventory)
+}
+
+// prune deletes what earlier revisions had and this one has not.
+func (s *step) prune(ctx context.Context, revision *record.Revision) error {
+	journal := revision.Journal
+	stale := slices.Concat(journal.Leftover, journal.Kept)
+	if len(stale) == 0 {
+		return nil
+	}
+	// A higher revision may want these objects.
+	if err := s.confirmHead(ctx, revision); err != nil {
+		return err
+	}
+	removal := &apply.Removal{
+		Spare:   func(ref kube.Ref) bool { return apply.HoldsData(ref) && !s.desired.PruneData },
+		Staying: append(record.Refs(journal.Inventory), s.store.Ref(revision.Number)),
+	}
+	s.target.Remove(ctx, stale, removal)
+	for _, blocker := range removal.Blocked {
+		if blocker.Err != nil {
+			return apply.Explain(blocker.Ref, blocker.Err)
+		}
+	}
+	if newly := without(removal.Kept, journal.Kept); len(newly) > 0 {
+		s.tell(ReasonKept, "No longer in the chart, and kept: "+list(newly)+".")
+	}
+	journal.Leftover, journal.Kept = nil, removal.Kept
+	return nil
+}
+
+// commit marks the revision deployed. The one before it is superseded afterwards.
+func (s *step) commit(ctx context.Context, revision *record.Revision) error {
+	journal := revision.Journal
+	p, err := s.plan(ctx, revision)
+	if err != nil {
+		return err
+	}
+	description, reason, verb := title(journal.Action)+" complete", ReasonUpgraded, "Upgraded to"
+	switch journal.Action {
+	case record.Install:
+		reason, verb = ReasonInstalled, "Installed"
+	case record.Rollback:
+		description, reason, verb = fmt.Sprintf("Rollback to %d", p.payload.Info.RollbackRevision), ReasonRolledBack, "Rolled back to"
+	}
+	journal.Hooks = slices.DeleteFunc(journal.Hooks, func(run record.HookRun) bool { return run.Event != helmrelease.HookTest })
+	journal.Rollout, journal.Migrated = record.Rollout{}, false
+	if err := s.setStatus(ctx, revision, common.StatusDeployed, cmp.Or(s.desired.operation(journal.Action).Description, description)); err != nil {
+		return err
+	}
+	s.tell(reason, fmt.Sprintf("%s %s %s, as revision %d.", verb, journal.Chart.Name, journal.Chart.Version, revision.Number))
+	return nil
+}

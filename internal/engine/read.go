@@ -1,0 +1,34 @@
+package engine
+
+import (
+	"context"
+
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// Notes returns a revision's NOTES.txt, masked and bounded.
+func (d *Driver) Notes(ctx context.Context, view *kube.View, desired *Desired, revision *record.Revision) (string, error) {
+	s := d.newStep(view, desired)
+	defer func() { d.memory.plans = nil }()
+	content, err := s.content(ctx, revision)
+	if err == nil {
+		_, err = s.comparable(content.Manifest, content.Hooks) // to learn their secrets
+	}
+	if err != nil {
+		return "", err
+	}
+	s.secrets.set.Add(desired.Secrets...)
+	return s.mask(ctx, s.plans[revision.Live.UID].payload.Info.Notes), nil
+}
+
+// Release returns a revision's whole record, which holds secrets.
+func (d *Driver) Release(ctx context.Context, view *kube.View, desired *Desired, revision *record.Revision) (*helmrelease.Release, error) {
+	payload, err := d.newStep(view, desired).store.Read(ctx, revision)
+	if err != nil {
+		return nil, err
+	}
+	return payload.Release()
+}

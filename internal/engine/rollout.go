@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/windvane-dev/windvane/internal/health"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// assess reads the health of a revision's objects from the watches.
+func (s *step) assess(ctx context.Context, revision *record.Revision) (health.Report, error) {
+	options := health.Options{Rules: s.desired.HealthRules, WaitForJobs: s.desired.operation(revision.Journal.Action).WaitForJobs}
+	report, err := s.checker.Assess(ctx, s.view, s.desired.Release, record.Refs(revision.Journal.Inventory), options)
+	s.out.ReadyObjects, s.out.TotalObjects = report.Total-len(report.Unready), report.Total
+	return report, err
+}
+
+// describeUnready names the object behind a slow rollout and, with explain, its Pod and the reason.
+func (s *step) describeUnready(ctx context.Context, report health.Report, explain bool) string {
+	const looks = 3 // each starts a watch
+	culprit, trouble := report.Unready[0], ""
+	for _, unready := range report.Unready[:min(len(report.Unready), looks)] {
+		if !explain {
+			break
+		}
+		if trouble = health.PodTrouble(ctx, s.view, unready.Ref, unready.Live); trouble != "" {
+			culprit = unready
+			break
+		}
+	}
+	text := fmt.Sprintf("%s is not ready: %s", culprit.Ref, cmp.Or(trouble, culprit.Message))
+	if others := len(report.Unready) - 1; others > 0 {
+		text += fmt.Sprintf(" (nor are %d more)", others)
+	}
+	return text + "."
+}
+
+// advance notes progress in rollout, and returns how long there has been none.
+func advance(rollout *record.Rollout, report health.Report) time.Duration {
+	if report.Progress > rollout.Progress || rollout.Since.IsZero() {
+		*rollout = record.Rollout{Progress: report.Progress, Since: time.Now().UTC()}
+	}
+	return time.Since(rollout.Since)
+}
+
+// awaitRollout looks at readiness first, and at the clock only then: a rollout
+// that ended while nobody watched has missed no deadline.
+func (s *step) awaitRollout(ctx context.Context, revision *record.Revision) (*Verdict, error) {
+	journal := revision.Journal
+	operation := s.desired.operation(journal.Action)
+	if !operation.Wait {
+		s.nextPhase(revision)
+		return nil, nil
+	}
+	next, report, err := s.watchOver(ctx, revision)
+	if err != nil {
+		return nil, err
+	} else if len(report.Unready) == 0 {
+		s.nextPhase(revision)
+		return nil, nil
+	}
+	idle := advance(&journal.Rollout, report)
+	waited := max(idle, time.Since(cmp.Or(s.head.phaseSince, s.head.since)))
+	switch worst := report.Unready[0]; {
+	case worst.Failed && worst.Ref.RunsOnce():
+		journal.Phase = record.Apply // a retry makes it again, once someone has deleted it
+		return nil, s.fail(ctx, revision, ReasonJobFailed, fmt.Sprintf("%s failed: %s.", worst.Ref, health.ExitReason(ctx, s.view, worst.Ref, worst.Live)))
+	case worst.Failed:
+		return nil, s.fail(ctx, revision, ReasonRolloutFailed, s.describeUnready(ctx, report, true))
+	case idle >= operation.Timeout:
+		return nil, s.fail(ctx, revision, ReasonRolloutFailed, fmt.Sprintf("the rollout made no progress for %s: %s", operation.Timeout, s.describeUnready(ctx, report, true)))
+	}
+	verdict := working(ReasonProgressing, fmt.Sprintf("Revision %d is rolling out: %s", revision.Number, s.describeUnready(ctx, report, waited >= explainAfter)))
+	if verdict.Next = next; waited < explainAfter {
+		verdict.sooner(explainAfter - waited)
+	}
+	return verdict.sooner(operation.Timeout - idle), nil
+}
+
+// watchFailedRollout carries on at once if a rollout that timed out comes good.
+func (s *step) watchFailedRollout(ctx context.Context, revision *record.Revision, sequel *Verdict) (*Verdict, error) {
+	next, report, err := s.watchOver(ctx, revision)
+	if isUnusable(err) {
+		s.head.unusable = true
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	} else if len(report.Unready) == 0 {
+		return nil, s.reopen(ctx, revision)
+	}
+	verdict := stalled(ReasonRolloutFailed, fmt.Sprintf("The rollout of revision %d is not progressing: %s %s", revision.Number, s.describeUnready(ctx, report, true), sequel.Message))
+	if revision.Journal.PostJobs {
+		verdict.suggest("if the Pods wait for a post-install or post-upgrade Job", s.desired.Remedies.SkipWait)
+	}
+	if verdict.Next = sequel.Next; next > 0 {
+		verdict.sooner(next)
+	}
+	return verdict, nil
+}
+
+// watchOver repairs drift and assesses health. next, if set, is when a repair that is held back is due.
+func (s *step) watchOver(ctx context.Context, revision *record.Revision) (next time.Duration, report health.Report, err error) {
+	if err = s.restock(ctx, revision); err == nil {
+		next, err = s.answerDrift(ctx, revision)
+	}
+	if err == nil {
+		report, err = s.assess(ctx, revision)
+	}
+	return next, report, err
+}
+
+// maintain keeps a deployed revision as it should be, and says how it is.
+// instead, if set, stands in for Ready.
+func (s *step) maintain(ctx context.Context, revision *record.Revision, instead *Verdict) (*Verdict, error) {
+	journal := revision.Journal
+	verdict := &Verdict{State: Ready, Reason: ReasonDeployed, Message: fmt.Sprintf("Revision %d of %s %s is deployed.", revision.Number, journal.Chart.Name, journal.Chart.Version)}
+	var next time.Duration
+	var report health.Report
+	var err error
+	if !s.desired.IgnoreHealth || s.desired.Drift != IgnoreDrift {
+		next, report, err = s.watchOver(ctx, revision)
+	}
+	switch {
+	case isUnusable(err):
+		s.head.unusable = true
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case instead != nil:
+		verdict = instead
+	case len(report.Unready) == 0 || s.desired.IgnoreHealth:
+		s.head.unhealthy = record.Rollout{}
+	default:
+		verdict = s.unhealthyVerdict(ctx, revision, report)
+	}
+	if next > 0 {
+		verdict.sooner(next)
+	}
+	if every := s.desired.RecheckLookups; every > 0 && len(s.head.lookups.answers) > 0 && instead == nil {
+		verdict.sooner(max(time.Until(s.head.lookups.checked.Add(every)), time.Second))
+	}
+	return verdict, nil
+}
+
+func (s *step) unhealthyVerdict(ctx context.Context, revision *record.Revision, report health.Report) *Verdict {
+	idle, timeout := advance(&s.head.unhealthy, report), s.desired.operation(revision.Journal.Action).Timeout
+	verdict := working(ReasonUnhealthy, fmt.Sprintf("Revision %d is deployed, but %s", revision.Number, s.describeUnready(ctx, report, idle >= explainAfter/2)))
+	switch {
+	case idle >= timeout || report.Unready[0].Failed:
+		verdict.State = Stalled
+		return verdict
+	case idle < explainAfter/2:
+		verdict.sooner(explainAfter/2 - idle)
+	}
+	return verdict.sooner(timeout - idle)
+}

@@ -1,0 +1,220 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"helm.sh/helm/v4/pkg/release/common"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/hook"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// start records a new revision for the desired inputs. An operation that it
+// overtakes finishes its running hook first, and is given up only once the new
+// plan has proved good.
+func (s *step) start(ctx context.Context) (*Verdict, error) {
+	head := s.seen.history.Head()
+	overtakes := head != nil && head.Unfinished()
+	if overtakes {
+		if verdict, err := s.join(ctx, head); verdict != nil || err != nil || head.Journal.HasHook(record.HookUnknown) {
+			return verdict, err
+		}
+	}
+	p, err := s.prepare(ctx)
+	var next *plan
+	if err == nil {
+		next, err = s.pack(ctx, p)
+	}
+	if err != nil {
+		return nil, s.refuse(err)
+	}
+	journal := s.newJournal(p.action, p.objects, p.before)
+	journal.Seal, journal.Chart, journal.Sensitive = next.content.Seal(), next.content.ChartName(), len(s.desired.Secrets) > 0
+	journal.PostJobs = slices.ContainsFunc(p.post, func(step hook.Step) bool { return step.Object.Ref.RunsOnce() })
+	if journal.Hooks, err = s.carriedHooks(ctx, p); err != nil {
+		return nil, err
+	}
+	if overtakes {
+		if verdict, err := s.abandon(ctx, head); verdict != nil || err != nil {
+			return verdict, err
+		}
+	}
+	if err := s.ensureNamespace(ctx, p.objects); err != nil {
+		return nil, err
+	}
+	return nil, s.create(ctx, journal, next)
+}
+
+func (s *step) pack(ctx context.Context, p *proposal) (*plan, error) {
+	content := &record.Content{Config: s.desired.Values, Manifest: p.rendered.Manifest, Hooks: p.rendered.Hooks}
+	content.Chart.Metadata = *p.rendered.Metadata
+	chart := *s.desired.Chart.Helm
+	chart.Metadata, chart.Values = p.rendered.Metadata, p.rendered.ChartValues
+	head, err := s.newHead(ctx, p.number, p.action, p.rendered.Notes)
+	if err != nil {
+		return nil, err
+	}
+	payload, err := s.packer.Pack(head, content, &chart, s.desired.Chart.Digest)
+	return &plan{payload, content, p.objects}, err
+}
+
+func pendingStatus(action record.Action) common.Status {
+	switch action {
+	case record.Install:
+		return common.StatusPendingInstall
+	case record.Rollback:
+		return common.StatusPendingRollback
+	case record.Uninstall:
+		return common.StatusUninstalling
+	default:
+		return common.StatusPendingUpgrade
+	}
+}
+
+func (s *step) newHead(ctx context.Context, number int, action record.Action, notes string) (record.Head, error) {
+	now := time.Now()
+	head := record.Head{
+		Name: s.desired.Release.Name, Namespace: s.desired.Release.Namespace, Version: number,
+		ApplyMethod: string(helmrelease.ApplyMethodServerSideApply),
+		Info:        helmrelease.Info{FirstDeployed: now, LastDeployed: now, Status: pendingStatus(action), Description: underWay(action), Notes: notes},
+	}
+	// The last deployed record has to be read anyway, to be superseded.
+	if last := s.seen.history.LastDeployed(); last != nil {
+		earlier, err := s.plan(ctx, last)
+		if err != nil && !isUnusable(err) {
+			return head, err
+		} else if err == nil && !earlier.payload.Info.FirstDeployed.IsZero() {
+			head.Info.FirstDeployed = earlier.payload.Info.FirstDeployed
+		}
+	}
+	return head, nil
+}
+
+func underWay(action record.Action) string { return title(action) + " underway" }
+
+func title(action record.Action) string {
+	return strings.ToUpper(string(action[:1])) + string(action[1:])
+}
+
+func (s *step) newJournal(action record.Action, objects []*apply.Object, before stock) *record.Journal {
+	refs := apply.Refs(objects)
+	journal := &record.Journal{
+		Action: action, Inputs: s.inputs, Holder: s.holder(), Phase: record.PreHooks, Begun: time.Now().UTC(),
+		Retry: s.desired.Retry, Force: s.desired.Force, WasDeployed: action != record.Install,
+		Inventory: newInventory(refs), Leftover: without(before.refs, refs), Kept: without(before.kept, refs),
+	}
+	if head := s.seen.history.Head(); head != nil && !head.Deployed() && head.Journal != nil {
+		journal.Migrated = hasMigrated(head.Journal)
+	}
+	return journal
+}
+
+// holder returns this holder as a journal names it now.
+func (s *step) holder() record.Holder {
+	holder := s.desired.Holder
+	if holder.Name != "" && holder.Lease == "" {
+		holder.Heartbeat = time.Now().UTC()
+	}
+	return holder
+}
+
+// claim returns the owner for a record that is written now. A command passes on the claim that it finds.
+func (s *step) claim() record.Owner { return cmp.Or(s.desired.Owner, s.seen.history.Claim()) }
+
+// create writes the pending record, which is the plan that every successor follows.
+func (s *step) create(ctx context.Context, journal *record.Journal, next *plan) error {
+	revision := &record.Revision{Owner: s.claim(), Journal: journal}
+	s.vouch(journal.Seal)
+	err := s.store.Create(ctx, revision, next.payload)
+	if errors.Is(err, record.ErrStale) {
+		return cmp.Or(s.skipIfSquatted(ctx, revision.Number), err)
+	} else if err != nil {
+		return err
+	}
+	if !s.seen.isOurs() && len(s.seen.history.Installed()) > 0 {
+		s.tell(ReasonAdopted, fmt.Sprintf("Took over Helm release %s.", s.desired.Release))
+	}
+	s.remember(revision.Live.UID, next)
+	s.working, s.refusal, s.trouble = revision, refusal{}, trouble{}
+	s.head = headMemory{uid: revision.Live.UID, since: time.Now(), joined: true, compared: s.inputs, lookups: s.lookedUp, phaseSince: time.Now()}
+	return nil
+}
+
+// skipIfSquatted passes over a number whose Secret exists but has lost the labels that make it a record.
+func (s *step) skipIfSquatted(ctx context.Context, number int) error {
+	live, err := s.view.Look(ctx, s.store.Ref(number))
+	if live != nil && (live.Record == nil || live.Record.Labels["name"] != s.desired.Release.Name) {
+		s.nextNumber = number + 1
+	}
+	return err
+}
+
+// ensureNamespace makes the release's namespace, which its first record needs,
+// if that is asked for or the chart holds it.
+func (s *step) ensureNamespace(ctx context.Context, objects []*apply.Object) error {
+	if len(s.seen.history) > 0 {
+		return nil
+	}
+	ref := kube.NewRef(kube.Namespace, "", s.desired.Release.Namespace)
+	if i := slices.IndexFunc(objects, func(o *apply.Object) bool { return o.Ref.ID() == ref.ID() }); i >= 0 {
+		_, err := s.target.Apply(ctx, objects[i:i+1], apply.Applied{})
+		return err
+	}
+	if !s.desired.CreateNamespace {
+		return nil
+	}
+	// An account may well use a namespace that it may neither read nor create.
+	if live, err := s.view.Look(ctx, ref); live != nil || (err != nil && !apierrors.IsForbidden(err)) {
+		return err
+	}
+	_, err := s.view.Write(ctx, ref, kube.Write{Body: &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ref.Name, Labels: map[string]string{"name": ref.Name}}}})
+	if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsForbidden(err) {
+		return fmt.Errorf("creating %s: %w", ref, err)
+	}
+	return nil
+}
+
+// rollBack records a new revision with target's plan, to answer the failure of the head.
+func (s *step) rollBack(ctx context.Context, target *record.Revision) error {
+	failed := s.seen.history.Head()
+	content, err := s.trustedContent(ctx, target)
+	number := max(s.nextNumber, failed.Number+1)
+	var objects []*apply.Object
+	if err == nil {
+		objects, _, err = s.parse(ctx, content.Manifest, number, nil)
+	}
+	if isUnusable(err) {
+		s.head.unusableTarget = target.Live.UID
+		return nil
+	} else if err != nil {
+		return err
+	}
+	before, err := s.takeStock(ctx, s.seen.history)
+	if err != nil {
+		return err
+	}
+	payload := s.plans[target.Live.UID].payload
+	head, err := s.newHead(ctx, number, record.Rollback, payload.Info.Notes)
+	if err != nil {
+		return err
+	}
+	head.Info.RollbackRevision = target.Number
+	journal := s.newJournal(record.Rollback, objects, before)
+	journal.Inputs, journal.Cause = failed.Journal.Inputs, failed.Journal.Failure.Message
+	journal.Seal, journal.Chart = content.Seal(), content.ChartName()
+	journal.Sensitive = failed.Journal.Sensitive || (target.Journal != nil && target.Journal.Sensitive)
+	// The failed revision is closed afterwards: closed first, a crash would leave its inputs to be tried again.
+	return s.create(ctx, journal, &plan{payload: payload.WithHead(head), content: content})
+}
