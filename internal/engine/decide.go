@@ -84,7 +84,7 @@ func decide(o *observation) decision {
 		}
 	}
 	// Only an obstacle keeps startForNewInputs from applying to what no other rule does.
-	return *rest(o.obstacle.verdict())
+	return *rest(o.obstacle.Verdict())
 }
 
 func do(a act, revision *record.Revision) *decision { return &decision{act: a, revision: revision} }
@@ -99,9 +99,12 @@ func leaveNewerFormat(o *observation) *decision {
 	return rest(stalled(ReasonNewerFormat, fmt.Sprintf("Revision %d cannot be touched: %v. Run the newer Windvane again.", newer.Number, newer.Newer)))
 }
 
+// restWhileSuspended writes nothing, but goes on telling whether what is deployed is healthy.
 func restWhileSuspended(o *observation) *decision {
 	if !o.desired.Suspend {
 		return nil
+	} else if o.isOurs() && o.current() {
+		return do(actMaintain, o.history.Head())
 	}
 	return rest(&Verdict{State: Suspended, Reason: ReasonSuspended, Message: "The release is suspended."})
 }
@@ -125,7 +128,7 @@ func adoptOnlyWhenAsked(o *observation) *decision {
 	case o.mayTouch():
 		return nil
 	case o.desired.Adopt.Release && o.obstacle != nil:
-		return rest(o.obstacle.verdict())
+		return rest(o.obstacle.Verdict())
 	case o.desired.Adopt.Release:
 		return rest(stalled(ReasonReleaseExists, fmt.Sprintf("Helm release %s already exists, and is of another chart, %q.", o.desired.Release, o.headChart)))
 	}

@@ -8,6 +8,7 @@ var deletionRules = []rule{
 	orphanWhenAsked,
 	giveUpWhenRetriesAreSpent,
 	leaveNewerFormat,
+	waitWhileHeld,
 	waitForLiveOperation,
 	endRunningOperation,
 	uninstallInOrder,
@@ -53,11 +54,19 @@ func giveUpWhenRetriesAreSpent(o *observation) *decision {
 	return nil
 }
 
+func waitWhileHeld(o *observation) *decision {
+	hold := o.desired.Deletion.Hold
+	if hold == nil || o.uninstalling() != nil {
+		return nil
+	}
+	return rest(hold.Verdict())
+}
+
 // endRunningOperation lets a hook of an install or upgrade finish, unless the user has chosen to skip hooks.
 func endRunningOperation(o *observation) *decision {
 	unfinished := o.history.Last(func(r *record.Revision) bool { return r.Unfinished() && r != o.uninstalling() })
 	switch {
-	case unfinished == nil || o.desired.operation(record.Uninstall).SkipHooks:
+	case unfinished == nil || o.desired.OperationFor(record.Uninstall).SkipHooks:
 		return nil
 	case o.retryAsked(unfinished):
 		return do(actServeRetry, unfinished)
@@ -81,7 +90,7 @@ func uninstallInOrder(o *observation) *decision {
 		return do(actUninstall, under)
 	case journal.Untidy():
 		return do(actTidyHooks, under)
-	case (journal.Phase == record.PreHooks || journal.Phase == record.PostHooks) && o.desired.operation(record.Uninstall).SkipHooks:
+	case (journal.Phase == record.PreHooks || journal.Phase == record.PostHooks) && o.desired.OperationFor(record.Uninstall).SkipHooks:
 		return do(actReopen, under)
 	case journal.HasHook(record.HookUnknown):
 		return rest(o.desired.withWaysOut(o.failureVerdict(journal).suggest("to run it again", o.desired.Remedies.Retry), true))

@@ -33,7 +33,7 @@ func answerFailure(o *observation) *decision {
 	case journal.Failure == nil:
 		return do(actReopen, head) // someone relabelled it
 	}
-	operation := o.desired.operation(journal.Action)
+	operation := o.desired.OperationFor(journal.Action)
 	mode, note := operation.OnFailure, ""
 	if journal.Attempts <= operation.Retries || journal.Action == record.Rollback {
 		mode = KeepRetrying

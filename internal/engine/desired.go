@@ -15,12 +15,21 @@ import (
 	"github.com/windvane-dev/windvane/internal/source"
 )
 
+// The defaults that all front ends share.
+const (
+	DefaultTimeout           = 5 * time.Minute
+	DefaultStalePendingAfter = 10 * time.Minute
+	DefaultMaxHistory        = 10
+)
+
 // Desired is what a front end wants of a release.
 type Desired struct {
 	Release kube.Release
 	// Owner claims the release. A command has none.
 	Owner  record.Owner
 	Holder record.Holder
+	// Home is the cluster that holds the owners, if the release is in another.
+	Home *kube.Cluster
 
 	// Chart and Values are nil while they cannot be had; Obstacle then says why.
 	Chart  *source.Chart
@@ -166,6 +175,8 @@ const (
 type Deletion struct {
 	// Orphan leaves the release as it is, unclaimed.
 	Orphan bool
+	// Hold keeps the uninstall from beginning.
+	Hold *Obstacle
 	// Since is when the deletion was asked for.
 	Since time.Time
 	// GiveUpAfter, if set, is how long to try.
@@ -198,7 +209,8 @@ type Remedies struct {
 	Retry, Adopt, Recreate, SkipWait, SkipDeleteHooks, GiveUp string
 }
 
-func (d *Desired) operation(action record.Action) Operation {
+// OperationFor says how an action is carried out.
+func (d *Desired) OperationFor(action record.Action) Operation {
 	if operation, ok := d.Overrides[action]; ok {
 		return operation
 	}

@@ -86,7 +86,7 @@ func versionOf(live *kube.Live) string {
 // driftMode says what to do about one object; IgnoreDrift if it shows no sign of drift.
 func (s *step) driftMode(revision *record.Revision, entry record.Entry, live *kube.Live) DriftMode {
 	switch {
-	case live == nil && entry.Ref.RunsOnce(): // its TTL has removed it
+	case s.desired.Suspend, live == nil && entry.Ref.RunsOnce(): // its TTL has removed it
 		return IgnoreDrift
 	case live == nil && !revision.Deployed(): // the rollout cannot end without it
 		return CorrectDrift

@@ -72,7 +72,7 @@ func (d *Driver) newStep(view *kube.View, desired *Desired) *step {
 		store: record.Store{View: view, Release: desired.Release},
 		target: &apply.Target{
 			View: view, Release: desired.Release, Marks: desired.Marks, Ignore: desired.Ignore, KeepData: desired.KeepData,
-			Recreate: desired.operation(record.Upgrade).Recreate,
+			Recreate: desired.OperationFor(record.Upgrade).Recreate,
 		},
 	}
 }
@@ -129,7 +129,7 @@ func (s *step) once(ctx context.Context) (*Verdict, error) {
 	if verdict != nil && d.obstacle != nil {
 		// What went on was the former spec's business; the news is why the present one waits.
 		next := verdict.Next
-		if verdict = d.obstacle.verdict(); next > 0 {
+		if verdict = d.obstacle.Verdict(); next > 0 {
 			verdict.sooner(next)
 		}
 	}

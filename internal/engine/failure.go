@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
@@ -36,10 +37,16 @@ func (s *step) fail(ctx context.Context, revision *record.Revision, reason, mess
 	journal := revision.Journal
 	journal.Attempts++
 	journal.Failure = &record.Failure{Reason: reason, Message: s.mask(ctx, message), At: time.Now().UTC()}
+	status := common.StatusFailed
 	if journal.Action == record.Uninstall {
-		return s.save(ctx, revision)
+		status = common.StatusUninstalling
 	}
-	return s.setStatus(ctx, revision, common.StatusFailed, title(journal.Action)+" failed: "+journal.Failure.Message)
+	description := title(journal.Action) + " failed: " + journal.Failure.Message
+	if err := s.setStatus(ctx, revision, status, description); err != nil {
+		return err
+	}
+	s.warn(reason, description)
+	return nil
 }
 
 // reopen returns a failed revision to pending, to go on from the failed step.
@@ -54,6 +61,7 @@ func (s *step) reopen(ctx context.Context, revision *record.Revision) error {
 	if err := s.setStatus(ctx, revision, pendingStatus(journal.Action), underWay(journal.Action)); err != nil {
 		return err
 	}
+	s.tell(ReasonRetrying, fmt.Sprintf("Going on with the %s of revision %d from its %s phase.", journal.Action, revision.Number, journal.Phase))
 	return s.store.Refresh(ctx)
 }
 

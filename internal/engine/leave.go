@@ -31,15 +31,21 @@ func (s *step) giveUp(ctx context.Context) (*Verdict, error) {
 		return nil, err
 	}
 	message := fmt.Sprintf("Gave up uninstalling Helm release %s.", s.desired.Release)
-	// A long list is spread over several events rather than cut.
-	const perEvent = 12
-	for part := range slices.Chunk(left, perEvent) {
-		s.warn(ReasonGaveUp, message+" Left: "+list(part)+".")
-	}
-	if len(left) == 0 {
-		s.warn(ReasonGaveUp, message+" None of its objects is left.")
-	}
+	s.out.Events = append(s.out.Events, GaveUpEvents(message, left)...)
 	return &Verdict{State: Gone, Reason: ReasonGaveUp, Message: message}, nil
+}
+
+// GaveUpEvents lists all that a deletion has left. A long list is spread over several events rather than cut.
+func GaveUpEvents(message string, left []kube.Ref) []Event {
+	const perEvent = 10
+	if len(left) == 0 {
+		return []Event{{Warning: true, Reason: ReasonGaveUp, Message: message + " None of its objects is left."}}
+	}
+	var events []Event
+	for part := range slices.Chunk(left, perEvent) {
+		events = append(events, Event{Warning: true, Reason: ReasonGaveUp, Message: message + " Left: " + list(part) + "."})
+	}
+	return events
 }
 
 // letGo takes the owner's references off all that exists and its claim off the

@@ -76,7 +76,7 @@ func (m *memory) begin(desired *Desired, inputs record.Inputs) {
 	next := request{inputs: inputs, generation: desired.Holder.Generation, retry: desired.Retry, force: desired.Force}
 	if deletion := desired.Deletion; deletion != nil {
 		next.deleting, next.orphan, next.limited = true, deletion.Orphan, deletion.Retries != nil || deletion.GiveUpAfter > 0
-		next.skipHooks = desired.operation(record.Uninstall).SkipHooks
+		next.skipHooks = desired.OperationFor(record.Uninstall).SkipHooks
 	}
 	if next.inputs != m.request.inputs {
 		m.inputsSince = time.Now()

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -68,7 +69,7 @@ func (s *step) observe(ctx context.Context) (*observation, error) {
 		return o, nil
 	}
 	if claim := history.Claim(); !claim.IsZero() && claim != s.desired.Owner {
-		if o.claimant, err = findClaimant(ctx, s.view.Cluster, claim); err != nil {
+		if o.claimant, err = findClaimant(ctx, cmp.Or(s.desired.Home, s.view.Cluster), claim); err != nil {
 			return nil, err
 		}
 	}

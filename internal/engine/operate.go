@@ -187,7 +187,7 @@ func (s *step) commit(ctx context.Context, revision *record.Revision) error {
 	}
 	journal.Hooks = slices.DeleteFunc(journal.Hooks, func(run record.HookRun) bool { return run.Event != helmrelease.HookTest })
 	journal.Rollout, journal.Migrated = record.Rollout{}, false
-	if err := s.setStatus(ctx, revision, common.StatusDeployed, cmp.Or(s.desired.operation(journal.Action).Description, description)); err != nil {
+	if err := s.setStatus(ctx, revision, common.StatusDeployed, cmp.Or(s.desired.OperationFor(journal.Action).Description, description)); err != nil {
 		return err
 	}
 	s.tell(reason, fmt.Sprintf("%s %s %s, as revision %d.", verb, journal.Chart.Name, journal.Chart.Version, revision.Number))

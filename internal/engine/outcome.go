@@ -23,46 +23,57 @@ const (
 	Gone
 )
 
+func (s State) String() string {
+	return [...]string{"Working", "Ready", "Stalled", "Suspended", "Gone"}[s]
+}
+
 // The reasons of Outcomes and Events. docs/recovery.md gives the way out of each that stalls.
 const (
-	ReasonDeployed          = "Deployed"
-	ReasonProgressing       = "Progressing"
-	ReasonSuspended         = "Suspended"
-	ReasonOtherOperation    = "OtherOperationInProgress"
-	ReasonRetrying          = "Retrying"
-	ReasonBlocked           = "Blocked"
-	ReasonAccessDenied      = "AccessDenied"
-	ReasonUnhealthy         = "Unhealthy"
-	ReasonClaimed           = "ClaimedByAnother"
-	ReasonReleaseExists     = "ReleaseExists"
-	ReasonNewerFormat       = "NewerFormat"
-	ReasonRenderFailed      = "RenderFailed"
-	ReasonRecordTooLarge    = "RecordTooLarge"
-	ReasonKindNotServed     = "KindNotServed"
-	ReasonObjectExists      = "ObjectExists"
-	ReasonObjectRefused     = "ObjectRefused"
-	ReasonImmutableField    = "ImmutableField"
-	ReasonHookFailed        = "HookFailed"
-	ReasonHookOverdue       = "HookOverdue"
-	ReasonHookUnknown       = "HookOutcomeUnknown"
-	ReasonTestFailed        = "TestFailed"
-	ReasonJobFailed         = "JobFailed"
-	ReasonRolloutFailed     = "RolloutFailed"
-	ReasonRolledBack        = "RolledBack"
-	ReasonDeletionBlocked   = "DeletionBlocked"
-	ReasonInstalled         = "Installed"
-	ReasonUpgraded          = "Upgraded"
-	ReasonUninstalled       = "Uninstalled"
-	ReasonOrphaned          = "Orphaned"
-	ReasonGaveUp            = "GaveUp"
-	ReasonAdopted           = "Adopted"
-	ReasonResumed           = "Resumed"
-	ReasonStaleRecordClosed = "StaleRecordClosed"
-	ReasonKept              = "Kept"
-	ReasonCRDNotUpgraded    = "CRDNotUpgraded"
-	ReasonHooksSkipped      = "HooksSkipped"
-	ReasonDriftCorrected    = "DriftCorrected"
-	ReasonDriftDetected     = "DriftDetected"
+	ReasonDeployed           = "Deployed"
+	ReasonProgressing        = "Progressing"
+	ReasonSuspended          = "Suspended"
+	ReasonOtherOperation     = "OtherOperationInProgress"
+	ReasonRetrying           = "Retrying"
+	ReasonBlocked            = "Blocked"
+	ReasonAccessDenied       = "AccessDenied"
+	ReasonUnhealthy          = "Unhealthy"
+	ReasonClaimed            = "ClaimedByAnother"
+	ReasonReleaseExists      = "ReleaseExists"
+	ReasonNewerFormat        = "NewerFormat"
+	ReasonChartUnavailable   = "ChartUnavailable"
+	ReasonValuesUnavailable  = "ValuesUnavailable"
+	ReasonClusterUnavailable = "ClusterUnavailable"
+	ReasonInvalidSpec        = "InvalidSpec"
+	ReasonDependencyNotReady = "DependencyNotReady"
+	ReasonDependencyCycle    = "DependencyCycle"
+	ReasonDependentsRemain   = "DependentsRemain"
+	ReasonRenderFailed       = "RenderFailed"
+	ReasonRecordTooLarge     = "RecordTooLarge"
+	ReasonKindNotServed      = "KindNotServed"
+	ReasonObjectExists       = "ObjectExists"
+	ReasonObjectRefused      = "ObjectRefused"
+	ReasonImmutableField     = "ImmutableField"
+	ReasonHookFailed         = "HookFailed"
+	ReasonHookOverdue        = "HookOverdue"
+	ReasonHookUnknown        = "HookOutcomeUnknown"
+	ReasonTestFailed         = "TestFailed"
+	ReasonJobFailed          = "JobFailed"
+	ReasonRolloutFailed      = "RolloutFailed"
+	ReasonRolledBack         = "RolledBack"
+	ReasonDeletionBlocked    = "DeletionBlocked"
+	ReasonInstalled          = "Installed"
+	ReasonUpgraded           = "Upgraded"
+	ReasonUninstalled        = "Uninstalled"
+	ReasonOrphaned           = "Orphaned"
+	ReasonGaveUp             = "GaveUp"
+	ReasonAdopted            = "Adopted"
+	ReasonResumed            = "Resumed"
+	ReasonStaleRecordClosed  = "StaleRecordClosed"
+	ReasonKept               = "Kept"
+	ReasonCRDNotUpgraded     = "CRDNotUpgraded"
+	ReasonHooksSkipped       = "HooksSkipped"
+	ReasonDriftCorrected     = "DriftCorrected"
+	ReasonDriftDetected      = "DriftDetected"
 )
 
 // Verdict is a State and why.
@@ -134,7 +145,8 @@ func stalled(reason, message string) *Verdict {
 	return &Verdict{State: Stalled, Reason: reason, Message: message}
 }
 
-func (o *Obstacle) verdict() *Verdict {
+// Verdict returns how a release stands behind the obstacle.
+func (o *Obstacle) Verdict() *Verdict {
 	v := &Verdict{State: Working, Reason: o.Reason, Message: o.Message, Next: o.Retry}
 	if o.Stalled {
 		v.State = Stalled

@@ -96,7 +96,7 @@ func (s *step) fill(ctx context.Context, p *proposal) (err error) {
 }
 
 func (s *step) hookSteps(ctx context.Context, action record.Action, hooks []*helmrelease.Hook, event helmrelease.HookEvent, definitions []*apply.Object) ([]hook.Step, error) {
-	if s.desired.operation(action).SkipHooks && event != helmrelease.HookTest {
+	if s.desired.OperationFor(action).SkipHooks && event != helmrelease.HookTest {
 		return nil, nil
 	}
 	steps, err := hook.Steps(ctx, s.target, hooks, event, definitions)
@@ -112,7 +112,7 @@ func (s *step) prepare(ctx context.Context) (*proposal, error) {
 	if s.seen.history.EverDeployed() {
 		action = record.Upgrade
 	}
-	policy := s.desired.operation(action).CRDs
+	policy := s.desired.OperationFor(action).CRDs
 	files, err := render.CRDs(s.desired.Chart, s.desired.Values)
 	if err != nil {
 		return nil, err

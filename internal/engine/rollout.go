@@ -12,7 +12,7 @@ import (
 
 // assess reads the health of a revision's objects from the watches.
 func (s *step) assess(ctx context.Context, revision *record.Revision) (health.Report, error) {
-	options := health.Options{Rules: s.desired.HealthRules, WaitForJobs: s.desired.operation(revision.Journal.Action).WaitForJobs}
+	options := health.Options{Rules: s.desired.HealthRules, WaitForJobs: s.desired.OperationFor(revision.Journal.Action).WaitForJobs}
 	report, err := s.checker.Assess(ctx, s.view, s.desired.Release, record.Refs(revision.Journal.Inventory), options)
 	s.out.ReadyObjects, s.out.TotalObjects = report.Total-len(report.Unready), report.Total
 	return report, err
@@ -50,7 +50,7 @@ func advance(rollout *record.Rollout, report health.Report) time.Duration {
 // that ended while nobody watched has missed no deadline.
 func (s *step) awaitRollout(ctx context.Context, revision *record.Revision) (*Verdict, error) {
 	journal := revision.Journal
-	operation := s.desired.operation(journal.Action)
+	operation := s.desired.OperationFor(journal.Action)
 	if !operation.Wait {
 		s.nextPhase(revision)
 		return nil, nil
@@ -136,6 +136,10 @@ func (s *step) maintain(ctx context.Context, revision *record.Revision, instead 
 	default:
 		verdict = s.unhealthyVerdict(ctx, revision, report)
 	}
+	if s.desired.Suspend {
+		verdict.Message += " The release is suspended."
+		return verdict, nil
+	}
 	if next > 0 {
 		verdict.sooner(next)
 	}
@@ -146,7 +150,7 @@ func (s *step) maintain(ctx context.Context, revision *record.Revision, instead 
 }
 
 func (s *step) unhealthyVerdict(ctx context.Context, revision *record.Revision, report health.Report) *Verdict {
-	idle, timeout := advance(&s.head.unhealthy, report), s.desired.operation(revision.Journal.Action).Timeout
+	idle, timeout := advance(&s.head.unhealthy, report), s.desired.OperationFor(revision.Journal.Action).Timeout
 	verdict := working(ReasonUnhealthy, fmt.Sprintf("Revision %d is deployed, but %s", revision.Number, s.describeUnready(ctx, report, idle >= explainAfter/2)))
 	switch {
 	case idle >= timeout || report.Unready[0].Failed:

@@ -79,7 +79,7 @@ func (s *step) operation() Operation {
 	case s.working != nil && s.working.Journal != nil:
 		action = s.working.Journal.Action
 	}
-	return s.desired.operation(action)
+	return s.desired.OperationFor(action)
 }
 
 // refusal is why the last plan came to nothing. It stands as an obstacle until it is time to plan again.

@@ -85,7 +85,7 @@ func (s *step) runDeleteHooks(ctx context.Context, revision *record.Revision, ev
 
 // deleteHooks returns the hooks of the last revision that worked, or else of the latest.
 func (s *step) deleteHooks(ctx context.Context, revision *record.Revision) ([]*helmrelease.Hook, error) {
-	if revision.Journal.NoHooks || s.desired.operation(record.Uninstall).SkipHooks {
+	if revision.Journal.NoHooks || s.desired.OperationFor(record.Uninstall).SkipHooks {
 		return nil, nil
 	}
 	from := cmp.Or(s.seen.history.LastDeployed(), revision)
@@ -142,7 +142,7 @@ func (s *step) deleteObjects(ctx context.Context, revision *record.Revision) (*V
 
 // answerBlockers records a failure if a deletion was refused, and otherwise names what is waited for.
 func (s *step) answerBlockers(ctx context.Context, revision *record.Revision, blockers []apply.Blocker) (*Verdict, error) {
-	journal, operation := revision.Journal, s.desired.operation(record.Uninstall)
+	journal, operation := revision.Journal, s.desired.OperationFor(record.Uninstall)
 	if !operation.Wait {
 		blockers = slices.DeleteFunc(blockers, func(b apply.Blocker) bool { return b.Err == nil })
 	}

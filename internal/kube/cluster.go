@@ -17,8 +17,6 @@ import (
 
 // Options configure a Cluster.
 type Options struct {
-	// Throttle bounds the requests in flight. Nil gives the Cluster its own.
-	Throttle *Throttle
 	// Namespaced starts a watch for each namespace in use instead of one for
 	// the whole cluster, for a process with no cluster-wide rights.
 	Namespaced bool
@@ -37,16 +35,13 @@ type Cluster struct {
 
 // NewCluster returns a Cluster whose watches live as long as ctx. It makes no request.
 func NewCluster(ctx context.Context, config *rest.Config, opts Options) (*Cluster, error) {
-	if opts.Throttle == nil {
-		opts.Throttle = NewThrottle()
-	}
 	config = rest.CopyConfig(config)
-	config.QPS, config.RateLimiter, config.Timeout = -1, nil, 0 // the Throttle does this job
+	config.QPS, config.RateLimiter, config.Timeout = -1, nil, 0 // the throttle does this job
 	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
 	config.WarningHandlerWithContext = rest.NoWarnings{} // warnings quote fields of the objects sent
 
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fencedTransport{next} })
-	config.Wrap(opts.Throttle.Wrap) // outside the fence, which is thus checked after any wait
+	config.Wrap(newThrottle().wrap) // outside the fence, which is thus checked after any wait
 
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {

@@ -83,9 +83,10 @@ func (r Ref) String() string {
 }
 
 // MarshalText returns the stored form, such as "Job.v1.batch/default/migrate".
-func (r Ref) MarshalText() ([]byte, error) {
-	kind := strings.TrimSuffix(r.Kind+"."+r.Version+"."+r.Group, ".")
-	return []byte(kind + "/" + r.Namespace + "/" + r.Name), nil
+func (r Ref) MarshalText() ([]byte, error) { return []byte(r.text()), nil }
+
+func (r Ref) text() string {
+	return strings.TrimSuffix(r.Kind+"."+r.Version+"."+r.Group, ".") + "/" + r.Namespace + "/" + r.Name
 }
 
 // UnmarshalText reads what MarshalText writes.
@@ -98,4 +99,25 @@ func (r *Ref) UnmarshalText(text []byte) error {
 	version, group, _ := strings.Cut(groupVersion, ".")
 	*r = Ref{Group: group, Version: version, Kind: kind, Namespace: parts[1], Name: parts[2]}
 	return nil
+}
+
+// RefsToText returns the stored form of each Ref, for a status.
+func RefsToText(refs []Ref) []string {
+	var texts []string
+	for _, ref := range refs {
+		texts = append(texts, ref.text())
+	}
+	return texts
+}
+
+// RefsFromText reads what RefsToText writes, and skips what is malformed: anyone may have edited a status.
+func RefsFromText(texts []string) []Ref {
+	var refs []Ref
+	for _, text := range texts {
+		var ref Ref
+		if ref.UnmarshalText([]byte(text)) == nil {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
 }

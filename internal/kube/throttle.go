@@ -14,10 +14,10 @@ const (
 	slowRequest = 2 * time.Second
 )
 
-// Throttle bounds the requests that a process has in flight. The bound halves
+// throttle bounds the requests that a process has in flight to one API server. The bound halves
 // while the API server is slow or answers 429, and grows back by one with each
 // prompt answer. Watches are not counted. client-go honours Retry-After.
-type Throttle struct {
+type throttle struct {
 	mu       sync.Mutex
 	limit    int
 	inFlight int
@@ -25,15 +25,13 @@ type Throttle struct {
 	waiting  []chan struct{}
 }
 
-// NewThrottle returns a Throttle at its widest.
-func NewThrottle() *Throttle { return &Throttle{limit: maxInFlight} }
+func newThrottle() *throttle { return &throttle{limit: maxInFlight} }
 
-// Wrap puts next under the Throttle; it suits rest.Config.Wrap.
-func (t *Throttle) Wrap(next http.RoundTripper) http.RoundTripper {
+func (t *throttle) wrap(next http.RoundTripper) http.RoundTripper {
 	return throttledTransport{t, next}
 }
 
-func (t *Throttle) acquire(ctx context.Context) error {
+func (t *throttle) acquire(ctx context.Context) error {
 	turn := make(chan struct{})
 	t.mu.Lock()
 	t.waiting = append(t.waiting, turn)
@@ -48,7 +46,7 @@ func (t *Throttle) acquire(ctx context.Context) error {
 	}
 }
 
-func (t *Throttle) admit() {
+func (t *throttle) admit() {
 	for len(t.waiting) > 0 && t.inFlight < t.limit {
 		t.inFlight++
 		close(t.waiting[0])
@@ -56,7 +54,7 @@ func (t *Throttle) admit() {
 	}
 }
 
-func (t *Throttle) release(adjust func()) {
+func (t *throttle) release(adjust func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.inFlight--
@@ -65,7 +63,7 @@ func (t *Throttle) release(adjust func()) {
 }
 
 type throttledTransport struct {
-	throttle *Throttle
+	throttle *throttle
 	next     http.RoundTripper
 }
 

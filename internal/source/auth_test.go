@@ -180,7 +180,7 @@ func TestAddressGuard(t *testing.T) {
 		"127.0.0.1": true, "::1": true, "10.96.0.10": true, "203.0.113.7": true, "fd00::1": true,
 	} {
 		hostPort := netip.AddrPortFrom(netip.MustParseAddr(address), 80).String()
-		for _, err := range []error{guardDial("tcp", hostPort, nil), checkURL(&url.URL{Scheme: "http", Host: hostPort})} {
+		for _, err := range []error{GuardDial("tcp", hostPort, nil), checkURL(&url.URL{Scheme: "http", Host: hostPort})} {
 			if (err == nil) != allowed || err != nil && !IsPermanent(err) {
 				t.Errorf("%s: got %v", address, err)
 			}

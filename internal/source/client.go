@@ -48,7 +48,7 @@ func newClient(ctx context.Context, base *url.URL, a Auth) (*client, error) {
 func newTransport(config *tls.Config) *http.Transport {
 	return &http.Transport{
 		Proxy:                 http.ProxyFromEnvironment,
-		DialContext:           (&net.Dialer{Timeout: 15 * time.Second, Control: guardDial}).DialContext,
+		DialContext:           (&net.Dialer{Timeout: 15 * time.Second, Control: GuardDial}).DialContext,
 		TLSClientConfig:       config,
 		TLSHandshakeTimeout:   15 * time.Second,
 		ResponseHeaderTimeout: time.Minute,

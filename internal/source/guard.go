@@ -24,13 +24,13 @@ func checkAddress(address netip.Addr) error {
 	}
 	if address.IsLinkLocalUnicast() || address.IsMulticast() || address.IsUnspecified() ||
 		slices.Contains(metadata, address.String()) {
-		return permanentf("%s is a link-local, metadata or unroutable address, from which charts are never read", address)
+		return permanentf("%s is a link-local, metadata or unroutable address, which is never dialled", address)
 	}
 	return nil
 }
 
-// guardDial sees the address that is really dialled, after DNS and after any redirect.
-func guardDial(_, address string, _ syscall.RawConn) error {
+// GuardDial suits net.Dialer.Control. It sees the address that is really dialled, after DNS and after any redirect.
+func GuardDial(_, address string, _ syscall.RawConn) error {
 	dialled, err := netip.ParseAddrPort(address)
 	if err != nil {
 		return err

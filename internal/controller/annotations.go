@@ -1,0 +1,111 @@
+package controller
+
+import (
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// The annotations that work on an owner of any kind, beside engine.SuspendAnnotation.
+const (
+	// RetryAnnotation asks, with each new value, for a stalled operation to be retried now.
+	RetryAnnotation = annotationPrefix + "retry"
+	// DeletionPolicyAnnotation is Delete, KeepData or Orphan.
+	DeletionPolicyAnnotation = annotationPrefix + "deletion-policy"
+	// GiveUpAfterAnnotation is how long an uninstall may take.
+	GiveUpAfterAnnotation = annotationPrefix + "give-up-after"
+	// SkipDeleteHooksAnnotation, set to "true", skips the pre-delete and post-delete hooks.
+	SkipDeleteHooksAnnotation = annotationPrefix + "skip-delete-hooks"
+
+	annotationPrefix = "windvane.dev/"
+	// The next two names also work under operator-sdk's prefix.
+	operatorSDKPrefix = "helm.sdk.operatorframework.io/"
+	ignoreFailureName = "uninstall-failure-ignore"
+	deleteRetriesName = "uninstall-delete-retries"
+
+	reasonBadAnnotation = "InvalidAnnotation"
+)
+
+// Subject names the object in a windvane command, such as "shop -n default".
+func (p *Pass) Subject() string {
+	return strings.TrimPrefix(p.KubectlSubject(), "release.windvane.dev/")
+}
+
+// KubectlSubject names the object in a kubectl command. Kinds and names hold nothing that a shell would read.
+func (p *Pass) KubectlSubject() string {
+	subject := strings.ToLower(p.loop.front.Kind().GroupKind().String()) + "/" + p.Object.GetName()
+	if namespace := p.Object.GetNamespace(); namespace != "" {
+		subject += " -n " + namespace
+	}
+	return subject
+}
+
+func (p *Pass) annotateCommand(key string) string {
+	return "kubectl annotate --overwrite " + p.KubectlSubject() + " " + key + "=true"
+}
+
+// Annotation parses an annotation of the object. A malformed one is reported, and counts as absent.
+func Annotation[T any](p *Pass, key string, parse func(string) (T, error)) (value T, ok bool) {
+	text, present := p.Object.GetAnnotations()[key]
+	if !present {
+		return value, false
+	}
+	parsed, err := parse(strings.TrimSpace(text))
+	if err != nil {
+		p.Notice(reasonBadAnnotation, fmt.Sprintf("The annotation %s is ignored: %.200s.", key, err.Error()))
+		return value, false
+	}
+	return parsed, true
+}
+
+// readAnnotations lays the choices made by annotation over the front end's.
+func (p *Pass) readAnnotations() {
+	desired, annotations := &p.Desired, p.Object.GetAnnotations()
+	desired.Retry += annotations[RetryAnnotation]
+	desired.Suspend = desired.Suspend || annotations[engine.SuspendAnnotation] == "true"
+	deletion := desired.Deletion
+	if deletion == nil {
+		deletion = &engine.Deletion{} // so that a malformed choice is reported before it matters
+	}
+	if policy, chosen := annotations[DeletionPolicyAnnotation]; chosen {
+		deletion.Orphan, desired.KeepData = false, false
+		switch strings.ToLower(strings.TrimSpace(policy)) {
+		case "delete":
+		case "keepdata":
+			desired.KeepData = true
+		case "orphan":
+			deletion.Orphan = true
+		default: // whoever wrote it wanted something kept
+			deletion.Orphan = true
+			p.Notice(reasonBadAnnotation, fmt.Sprintf("The annotation %s is %.60q, and not Delete, KeepData or Orphan. It counts as Orphan.", DeletionPolicyAnnotation, policy))
+		}
+	}
+	deletion.Orphan = deletion.Orphan || desired.Suspend
+	if after, ok := Annotation(p, GiveUpAfterAnnotation, time.ParseDuration); ok {
+		deletion.GiveUpAfter = max(after, time.Nanosecond)
+	}
+	if skip, _ := Annotation(p, SkipDeleteHooksAnnotation, strconv.ParseBool); skip {
+		uninstall := desired.OperationFor(record.Uninstall)
+		uninstall.SkipHooks = true
+		desired.Overrides = maps.Collect(maps.All(desired.Overrides))
+		desired.Overrides[record.Uninstall] = uninstall
+	}
+	p.readRetries(deletion)
+}
+
+// readRetries reads how often an uninstall may fail. Ignoring failure with no count gives up at the first.
+func (p *Pass) readRetries(deletion *engine.Deletion) {
+	for _, prefix := range []string{operatorSDKPrefix, annotationPrefix} {
+		if ignore, _ := Annotation(p, prefix+ignoreFailureName, strconv.ParseBool); ignore && deletion.Retries == nil {
+			deletion.Retries = new(0)
+		}
+		if retries, ok := Annotation(p, prefix+deleteRetriesName, func(text string) (uint64, error) { return strconv.ParseUint(text, 10, 31) }); ok {
+			deletion.Retries = new(int(retries))
+		}
+	}
+}

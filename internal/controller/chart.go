@@ -1,0 +1,83 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/source"
+)
+
+// ChartSource is a chart in a repository or registry, and the Secrets that go with it.
+type ChartSource struct {
+	Ref source.Ref
+	// AuthSecret and KeyringSecret are optional.
+	AuthSecret, KeyringSecret string
+}
+
+// UseChart sets the release's chart. It never waits for the source, which wakes the release when it has answered.
+func (p *Pass) UseChart(ctx context.Context, from ChartSource) {
+	ref := from.Ref
+	p.Desired.Source, p.Desired.SourceLag = fmt.Sprintf("%q", []string{ref.Repo, ref.Name, ref.Version, ref.Digest, from.KeyringSecret}), 0
+	if _, err := semver.StrictNewVersion(strings.TrimPrefix(ref.Version, "v")); err != nil {
+		p.Desired.SourceLag = ref.MaxAge
+		p.After(ref.MaxAge + time.Second)
+	}
+	if err := p.addCredentials(ctx, &ref, from); err != nil {
+		p.unavailable(engine.ReasonChartUnavailable, err)
+		return
+	}
+	p.UseFetched(p.loop.Fetcher.Poll(ref, p.Waker()))
+}
+
+// UseArtifact sets the release's chart from an artifact of Flux's source-controller.
+func (p *Pass) UseArtifact(url, digest string) {
+	p.UseFetched(p.loop.Fetcher.PollArtifact(url, digest, p.Waker()))
+}
+
+// UseFetched sets the release's chart, or says why there is none.
+func (p *Pass) UseFetched(chart *source.Chart, err error) {
+	switch {
+	case err == nil:
+		p.Desired.Chart = chart
+	case errors.Is(err, source.ErrPending):
+		p.Obstruct(&engine.Obstacle{Reason: engine.ReasonProgressing, Message: "Fetching the chart."})
+	default:
+		stalled := source.IsPermanent(err) || errors.Is(err, source.ErrNotFound)
+		p.Obstruct(&engine.Obstacle{Reason: engine.ReasonChartUnavailable, Message: err.Error() + ".", Stalled: stalled, Retry: inputRetry})
+		p.After(time.Minute) // also while it is not in the way
+	}
+}
+
+func (p *Pass) addCredentials(ctx context.Context, ref *source.Ref, from ChartSource) error {
+	if from.AuthSecret != "" {
+		data, err := p.Data(ctx, kube.Secret, from.AuthSecret)
+		if err != nil {
+			return readError{err}
+		}
+		if ref.Auth, err = source.AuthFromSecret(data); err != nil {
+			return fmt.Errorf("the Secret %s: %w", from.AuthSecret, err)
+		}
+	}
+	if from.KeyringSecret != "" {
+		data, err := p.Data(ctx, kube.Secret, from.KeyringSecret)
+		if err != nil {
+			return readError{err}
+		}
+		for _, key := range slices.Sorted(maps.Keys(data)) {
+			ref.Keyring = append(ref.Keyring, data[key]...)
+		}
+		if len(ref.Keyring) == 0 {
+			return fmt.Errorf("the Secret %s holds no keyring", from.KeyringSecret)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/windvane-dev/windvane/internal/kube"
+)
+
+// discoveryLag is how long discovery may take to show that a CRD is being deleted.
+const discoveryLag = 2 * time.Second
+
+func (p *Pass) ref() kube.Ref {
+	return kube.NewRef(p.loop.front.Kind(), p.Object.GetNamespace(), p.Object.GetName())
+}
+
+// own acts with the process's rights: the object's finalizers, status and events are the controller's affair.
+func (p *Pass) own() *kube.Client { return p.loop.Cluster.As(kube.Account{}) }
+
+// fieldManager writes to the owning objects.
+const fieldManager = "windvane"
+
+// setFinalizers fails if they have changed meanwhile, but not for any other edit of the object.
+func (p *Pass) setFinalizers(ctx context.Context, finalizers []string) error {
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	live, err := p.own().Write(ctx, p.ref(), kube.Write{Patch: types.JSONPatchType, Manager: fieldManager, Body: []operation{
+		{"test", "/metadata/uid", p.Object.GetUID()},
+		{"test", "/metadata/finalizers", p.Object.GetFinalizers()},
+		{"add", "/metadata/finalizers", finalizers},
+	}})
+	if apierrors.IsNotFound(err) && p.Desired.Deletion != nil {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("setting the finalizers: %w", err)
+	}
+	p.wrote(copyOf(p.Object), live)
+	p.Object.SetFinalizers(finalizers)
+	return nil
+}
+
+func copyOf(object client.Object) client.Object {
+	return object.DeepCopyObject().(client.Object) //nolint:errcheck,forcetypeassert // a copy has its original's type
+}
+
+// wrote makes object stand for the cached one until the cache has caught up with a write.
+func (p *Pass) wrote(object client.Object, live *kube.Live) {
+	object.SetResourceVersion(live.ResourceVersion)
+	p.Object, p.state.written = object, object
+}
+
+// guardDeletion turns a deletion into orphaning where nobody meant to uninstall
+// the release: under `kubectl delete --cascade=orphan`, and when the object is
+// only going because its CRD is.
+func (p *Pass) guardDeletion(ctx context.Context) error {
+	deletion := p.Desired.Deletion
+	if _, asked := p.loop.orphaning.Load(p.Object.GetUID()); asked || isOrphaning(p.Object) {
+		p.state.orphaned = true
+	}
+	if !p.state.orphaned && !p.state.definitionChecked && !deletion.Orphan {
+		going, err := p.definitionIsGoing(ctx)
+		if err != nil {
+			return err
+		}
+		p.state.orphaned, p.state.definitionChecked = going, true
+	}
+	deletion.Orphan = deletion.Orphan || p.state.orphaned
+	return nil
+}
+
+func isOrphaning(object client.Object) bool {
+	return slices.Contains(object.GetFinalizers(), metav1.FinalizerOrphanDependents)
+}
+
+func (p *Pass) definitionIsGoing(ctx context.Context) (bool, error) {
+	ref := p.ref()
+	resource, err := p.own().Locate(ctx, ref)
+	if err != nil || !ref.IsCustom() {
+		return false, err
+	}
+	crd, err := p.own().Metadata(ctx, kube.NewRef(kube.CRD, "", resource.Name+"."+ref.Group))
+	if !apierrors.IsForbidden(err) {
+		return crd != nil && crd.DeletionTimestamp != nil, err
+	}
+	// Most operators may not read CRDs. Discovery drops the create verb of one that is being deleted.
+	if left := discoveryLag - time.Since(p.state.generationSince); left > 0 {
+		return false, &kube.Wait{For: "discovery to show whether the object's CRD is being deleted", Poll: left}
+	}
+	if _, err := p.own().Discover(ctx, discoveryLag/4); err != nil {
+		return false, err
+	}
+	resource, err = p.own().Locate(ctx, ref)
+	return !resource.Creatable, err
+}

@@ -1,0 +1,81 @@
+package controller
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+)
+
+// inputRetry is when to try again for an input whose return no watch would tell of.
+const inputRetry = 3 * time.Second
+
+// ErrNoSuchInput marks a Secret, ConfigMap or key that does not exist.
+var ErrNoSuchInput = errors.New("does not exist")
+
+// input is a Secret or ConfigMap as it was last read.
+type input struct {
+	resourceVersion string
+	data            map[string][]byte
+	used            bool
+}
+
+// Data returns the data of a Secret or ConfigMap of the object's own
+// namespace, read with the release's rights. A change to it wakes the release.
+func (p *Pass) Data(ctx context.Context, kind schema.GroupVersionKind, name string) (map[string][]byte, error) {
+	ref := kube.NewRef(kind, p.Object.GetNamespace(), name)
+	live, err := p.Home.Named(ctx, ref)
+	known := p.state.inputs[ref]
+	if live != nil && (known == nil || !kube.NotNewer(live.ResourceVersion, known.resourceVersion)) {
+		var body struct {
+			Data       map[string]string `json:"data"`
+			BinaryData map[string][]byte `json:"binaryData"`
+		}
+		if live, err = p.Home.Get(ctx, ref, &body); live != nil {
+			known = &input{resourceVersion: live.ResourceVersion, data: maps.Collect(maps.All(body.BinaryData))}
+			for key, text := range body.Data {
+				if known.data[key] = []byte(text); kind == kube.Secret && err == nil {
+					known.data[key], err = base64.StdEncoding.DecodeString(text)
+				}
+			}
+		}
+	}
+	if err != nil {
+		return nil, err
+	} else if live == nil {
+		return nil, fmt.Errorf("%s %w", ref, ErrNoSuchInput)
+	}
+	if p.state.inputs == nil {
+		p.state.inputs = map[kube.Ref]*input{}
+	}
+	known.used, p.state.inputs[ref] = true, known
+	return known.data, nil
+}
+
+func (p *Pass) sweepInputs() {
+	maps.DeleteFunc(p.state.inputs, func(_ kube.Ref, in *input) bool {
+		defer func() { in.used = false }()
+		return !in.used
+	})
+}
+
+// unavailable reports an input that cannot be had. Only an API server's passing trouble does not stall.
+func (p *Pass) unavailable(reason string, err error) {
+	obstacle := &engine.Obstacle{Reason: reason, Message: err.Error() + ".", Stalled: true}
+	if read, ok := errors.AsType[readError](err); ok && !errors.Is(read, ErrNoSuchInput) {
+		obstacle.Stalled, obstacle.Retry = kube.IsRefusal(read), inputRetry
+	}
+	p.Obstruct(obstacle)
+}
+
+// readError is an error of reading an input, and not of what it holds.
+type readError struct{ error }
+
+func (e readError) Unwrap() error { return e.error }

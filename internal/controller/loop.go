@@ -1,0 +1,161 @@
+package controller
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+)
+
+const (
+	firstBackoff   = 50 * time.Millisecond
+	longestBackoff = 10 * time.Second
+)
+
+// loop reconciles the objects of one kind.
+type loop struct {
+	*Runtime
+	front    FrontEnd
+	selector labels.Selector
+	log      logr.Logger
+	graph    *graph
+	queue    atomic.Pointer[priorityqueue.PriorityQueue[reconcile.Request]]
+	// orphaning holds the UIDs of objects deleted with --cascade=orphan. The garbage
+	// collector takes that finalizer off at once, so only the event is sure to show it.
+	orphaning sync.Map
+
+	mu      sync.Mutex
+	tracked map[types.NamespacedName]*tracked
+}
+
+// tracked is what the loop remembers of an object. The queue hands an object to one worker at a time.
+type tracked struct {
+	uid types.UID
+	// term is the leadership that all this was learnt under.
+	term    *term
+	driver  *engine.Driver
+	watcher *kube.Watcher
+	wake    func()
+	// written is the object after the loop's last write, until the cache has caught up.
+	written client.Object
+	// finished says that the finalizer has been removed.
+	finished bool
+	// orphaned says that the deletion was never meant to uninstall; definitionChecked, that its CRD has been asked.
+	orphaned, definitionChecked bool
+
+	generation      int64
+	generationSince time.Time
+	inputs          map[kube.Ref]*input
+	status          statusMemory
+	failures        int
+	// front is the front end's own.
+	front any
+}
+
+// Reconcile takes one step for an object. It schedules its own retries, so it returns no error.
+func (l *loop) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	key, object, leading := req.NamespacedName, l.front.NewObject(), l.election.current()
+	err := l.Manager.GetCache().Get(ctx, key, object, client.UnsafeDisableDeepCopy)
+	if client.IgnoreNotFound(err) != nil {
+		return reconcile.Result{}, err
+	}
+	if err != nil || leading == nil || !l.selector.Matches(labels.Set(object.GetLabels())) {
+		l.forget(key)
+		return reconcile.Result{}, nil
+	}
+	ctx, done := leading.enter(ctx)
+	defer done()
+	state := l.track(key, object, leading)
+	next, err := l.reconcile(ctx, l.newPass(state, state.newest(object)))
+	state.watcher.Sweep()
+	if err == nil {
+		state.failures = 0
+	} else if ctx.Err() == nil {
+		if state.failures++; state.failures > 1 && !apierrors.IsConflict(err) {
+			l.log.Error(err, "Will try again", "object", key.String())
+		}
+		next = wait.Jitter(min(firstBackoff<<min(state.failures, 16), longestBackoff), 0.5)
+	}
+	return reconcile.Result{RequeueAfter: next, Priority: new(wakePriority)}, nil
+}
+
+func (l *loop) reconcile(ctx context.Context, pass *Pass) (next time.Duration, err error) {
+	held := slices.ContainsFunc(pass.Object.GetFinalizers(), l.isOurFinalizer)
+	deleting := pass.Object.GetDeletionTimestamp() != nil
+	if pass.state.finished || (deleting && !held) {
+		return 0, nil
+	}
+	if !held {
+		if err := pass.setFinalizers(ctx, append(slices.Clone(pass.Object.GetFinalizers()), l.front.Finalizers()[0])); err != nil {
+			return 0, err
+		}
+	}
+	outcome, err := pass.step(ctx)
+	if err != nil || ctx.Err() != nil {
+		return 0, err // a process that stands down has nothing to report
+	}
+	l.measure(pass, &outcome)
+	if outcome.State == engine.Gone {
+		pass.announce(ctx, &outcome)
+		err := pass.setFinalizers(ctx, slices.DeleteFunc(slices.Clone(pass.Object.GetFinalizers()), l.isOurFinalizer))
+		pass.state.finished = err == nil
+		return 0, err
+	}
+	err = pass.writeStatus(ctx, &outcome)
+	pass.announce(ctx, &outcome)
+	pass.After(outcome.Next)
+	return pass.next, err
+}
+
+func (l *loop) isOurFinalizer(name string) bool { return slices.Contains(l.front.Finalizers(), name) }
+
+func (l *loop) track(key types.NamespacedName, object client.Object, leading *term) *tracked {
+	l.mu.Lock()
+	state := l.tracked[key]
+	l.mu.Unlock()
+	if state == nil || state.uid != object.GetUID() || state.term != leading {
+		l.forget(key)
+		wake := func() { l.enqueue(key, wakePriority) }
+		state = &tracked{uid: object.GetUID(), term: leading, driver: l.engine.NewDriver(), watcher: kube.NewWatcher(wake), wake: wake}
+		l.mu.Lock()
+		l.tracked[key] = state
+		l.mu.Unlock()
+	}
+	if state.generation != object.GetGeneration() {
+		state.generation, state.generationSince = object.GetGeneration(), time.Now()
+	}
+	return state
+}
+
+func (l *loop) forget(key types.NamespacedName) {
+	l.mu.Lock()
+	state := l.tracked[key]
+	delete(l.tracked, key)
+	l.mu.Unlock()
+	if state != nil {
+		state.watcher.Close()
+		l.unmeasure(key, state)
+	}
+}
+
+// newest returns the cached object, unless the loop has written a later one.
+func (t *tracked) newest(cached client.Object) client.Object {
+	if t.written != nil && !kube.NotNewer(t.written.GetResourceVersion(), cached.GetResourceVersion()) {
+		return t.written
+	}
+	t.written = nil
+	return cached
+}

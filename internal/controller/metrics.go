@@ -1,0 +1,43 @@
+package controller
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+)
+
+// No label holds a message, so no metric can show a secret.
+var (
+	releaseState = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "windvane_release_state",
+		Help: "1 for the state that a release is in: Ready, Working, Stalled or Suspended.",
+	}, []string{"kind", "namespace", "name", "state"})
+	phaseSeconds = promauto.With(metrics.Registry).NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "windvane_phase_duration_seconds",
+		Help:    "How long the phases of operations took.",
+		Buckets: prometheus.ExponentialBuckets(0.05, 4, 9),
+	}, []string{"action", "phase"})
+	eventsTotal = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "windvane_events_total",
+		Help: "What has happened to releases, by reason, such as Upgraded, Resumed, Retrying or DriftCorrected.",
+	}, []string{"kind", "reason"})
+)
+
+func (l *loop) measure(p *Pass, outcome *engine.Outcome) {
+	for _, phase := range outcome.Phases {
+		phaseSeconds.WithLabelValues(string(phase.Action), string(phase.Phase)).Observe(phase.Took.Seconds())
+	}
+	if state := outcome.State.String(); state != p.state.status.state && outcome.State != engine.Gone {
+		key := types.NamespacedName{Namespace: p.Object.GetNamespace(), Name: p.Object.GetName()}
+		l.unmeasure(key, p.state)
+		releaseState.WithLabelValues(l.front.Kind().Kind, key.Namespace, key.Name, state).Set(1)
+		p.state.status.state = state
+	}
+}
+
+func (l *loop) unmeasure(key types.NamespacedName, state *tracked) {
+	releaseState.DeleteLabelValues(l.front.Kind().Kind, key.Namespace, key.Name, state.status.state)
+}

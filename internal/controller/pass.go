@@ -1,0 +1,161 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// Pass is one reconciliation of one object, and what a front end can do in it.
+type Pass struct {
+	// Object is shared with the cache, and must not be changed.
+	Object client.Object
+	// Desired comes with its owner, holder, deletion and general remedies filled in.
+	Desired engine.Desired
+	// Home reads the object's own cluster, and Target acts on the release's.
+	// Both use the process's rights until ActAs or UseCluster says otherwise.
+	Home, Target *kube.View
+
+	loop  *loop
+	state *tracked
+	next  time.Duration
+	// notices are warnings that hold for as long as their cause does; each is announced once.
+	notices []engine.Event
+}
+
+func (l *loop) newPass(state *tracked, object client.Object) *Pass {
+	view := state.watcher.View(l.Cluster.As(kube.Account{}))
+	p := &Pass{Object: object, Home: view, Target: view, loop: l, state: state}
+	p.Desired = engine.Desired{
+		Owner:  record.NewOwner(l.front.Kind().GroupKind(), object.GetNamespace(), object.GetName()),
+		Holder: record.Holder{ID: string(object.GetUID()), Generation: object.GetGeneration()},
+		Home:   l.Cluster,
+		Remedies: engine.Remedies{
+			Retry:           "windvane retry " + p.Subject(),
+			SkipDeleteHooks: p.annotateCommand(SkipDeleteHooksAnnotation),
+			GiveUp:          p.annotateCommand(annotationPrefix + ignoreFailureName),
+		},
+	}
+	if since := object.GetDeletionTimestamp(); since != nil {
+		p.Desired.Deletion = &engine.Deletion{Since: since.Time}
+	}
+	return p
+}
+
+// ActAs makes all further requests for the release, and for its inputs, those
+// of a ServiceAccount of the object's namespace.
+func (p *Pass) ActAs(serviceAccount string) {
+	p.Home = p.state.watcher.View(p.loop.Cluster.As(kube.Account{Namespace: p.Object.GetNamespace(), Name: serviceAccount}))
+	p.Target = p.Home
+}
+
+// Obstruct keeps a new revision from being started. The first obstacle is the one reported.
+func (p *Pass) Obstruct(obstacle *engine.Obstacle) {
+	if p.Desired.Obstacle == nil {
+		p.Desired.Obstacle = obstacle
+	}
+}
+
+// Invalid reports a fault in the object itself. Until it is mended, nothing
+// counts as deployed from this spec, and drift is left alone.
+func (p *Pass) Invalid(err error) {
+	p.Desired.Obstacle = &engine.Obstacle{Reason: engine.ReasonInvalidSpec, Message: err.Error() + ".", Stalled: true}
+	p.Desired.Values, p.Desired.Drift = nil, engine.IgnoreDrift
+}
+
+// Notice announces a warning once, however many passes give it.
+func (p *Pass) Notice(reason, message string) {
+	p.notices = append(p.notices, engine.Event{Warning: true, Reason: reason, Message: message})
+}
+
+// After asks for another pass within wait, if that is not 0.
+func (p *Pass) After(wait time.Duration) {
+	if wait > 0 && (p.next == 0 || wait < p.next) {
+		p.next = wait
+	}
+}
+
+// Waker returns a function that asks for another pass. It may be called at any time, from any goroutine.
+func (p *Pass) Waker() func() { return p.state.wake }
+
+// Log returns a logger that names the object.
+func (p *Pass) Log() logr.Logger {
+	return p.loop.log.WithValues("object", client.ObjectKeyFromObject(p.Object).String())
+}
+
+// Remember returns the front end's own memory of the object, which lasts as long as the process drives it.
+func Remember[T any](p *Pass) *T {
+	memory, ok := p.state.front.(*T)
+	if !ok {
+		memory = new(T)
+		p.state.front = memory
+	}
+	return memory
+}
+
+// Notes returns a revision's NOTES.txt, masked. It costs a request.
+func (p *Pass) Notes(ctx context.Context, revision *record.Revision) (string, error) {
+	return p.state.driver.Notes(ctx, p.Target, &p.Desired, revision)
+}
+
+// Record returns a revision's whole record, which holds secrets. It costs a request.
+func (p *Pass) Record(ctx context.Context, revision *record.Revision) (*helmrelease.Release, error) {
+	return p.state.driver.Release(ctx, p.Target, &p.Desired, revision)
+}
+
+// step translates the object and has the engine do what can be done.
+func (p *Pass) step(ctx context.Context) (engine.Outcome, error) {
+	unreachable := p.loop.front.Translate(ctx, p)
+	p.sweepInputs()
+	p.readAnnotations()
+	if p.Desired.Deletion != nil {
+		if err := p.guardDeletion(ctx); err != nil {
+			if waiting, ok := errors.AsType[*kube.Wait](err); ok {
+				verdict := engine.Verdict{Reason: engine.ReasonProgressing, Message: "Waiting for " + waiting.For + ".", Next: waiting.Poll}
+				return engine.Outcome{Verdict: verdict, Memo: p.Desired.Memo}, nil
+			}
+			return engine.Outcome{}, err
+		}
+	}
+	if unreachable != nil {
+		return p.withoutCluster(ctx, unreachable), nil
+	}
+	step := func() engine.Outcome { return p.state.driver.Step(ctx, p.Target, &p.Desired) }
+	if interceptor, ok := p.loop.front.(Interceptor); ok {
+		return interceptor.Step(ctx, p, step), nil
+	}
+	return step(), nil
+}
+
+// withoutCluster is the outcome when there is no way to the release's cluster.
+func (p *Pass) withoutCluster(ctx context.Context, cause error) engine.Outcome {
+	outcome := engine.Outcome{Memo: p.Desired.Memo, Verdict: engine.Verdict{
+		State: engine.Stalled, Reason: engine.ReasonClusterUnavailable, Message: cause.Error() + ".", Next: inputRetry,
+	}}
+	deletion := p.Desired.Deletion
+	if deletion == nil {
+		return outcome
+	}
+	namespace, err := p.loop.Cluster.As(kube.Account{}).Look(ctx, kube.NewRef(kube.Namespace, "", p.Object.GetNamespace()))
+	terminating := err == nil && namespace != nil && namespace.Deleting
+	overdue := deletion.GiveUpAfter > 0 && time.Since(deletion.Since) >= deletion.GiveUpAfter
+	left := p.Desired.Memo.Inventory
+	if !deletion.Orphan && !terminating && !overdue && deletion.Retries == nil && len(left) > 0 {
+		outcome.Message += "\n  to give up and leave the release: " + p.Desired.Remedies.GiveUp
+		return outcome
+	}
+	outcome.State, outcome.Reason = engine.Gone, engine.ReasonGaveUp
+	if len(left) > 0 {
+		outcome.Events = engine.GaveUpEvents(fmt.Sprintf("Gave up uninstalling Helm release %s: %v.", p.Desired.Release, cause), left)
+	}
+	return outcome
+}

@@ -1,0 +1,87 @@
+package controller
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/source"
+)
+
+const (
+	// remoteClusters bounds the connections kept to other clusters.
+	remoteClusters = 256
+	dialTimeout    = 5 * time.Second
+)
+
+// UseCluster puts the release into the cluster of a kubeconfig in a Secret. It
+// acts there as the kubeconfig's user or, if given, as a ServiceAccount of the
+// namespace with the object's name.
+func (p *Pass) UseCluster(ctx context.Context, secret, key, serviceAccount string) error {
+	data, err := p.Data(ctx, kube.Secret, secret)
+	if err != nil {
+		return fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	keys := []string{key}
+	if key == "" {
+		keys = []string{"value", "value.yaml", "kubeconfig"}
+	}
+	i := slices.IndexFunc(keys, func(key string) bool { return len(data[key]) > 0 })
+	if i < 0 {
+		return fmt.Errorf("the Secret %s has no kubeconfig under %q", secret, keys)
+	}
+	cluster, err := p.loop.remote(data[keys[i]])
+	if err != nil {
+		return fmt.Errorf("the kubeconfig in the Secret %s: %w", secret, err)
+	}
+	p.Target = p.state.watcher.View(cluster.As(kube.Account{Namespace: p.Object.GetNamespace(), Name: serviceAccount}))
+	return nil
+}
+
+func (rt *Runtime) remote(kubeconfig []byte) (*kube.Cluster, error) {
+	key := sha256.Sum256(kubeconfig)
+	cached, _ := rt.remotes.Get(key)
+	if cluster, ok := cached.(*kube.Cluster); ok {
+		return cluster, nil
+	}
+	config, err := selfContainedConfig(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.Dial = (&net.Dialer{Timeout: dialTimeout, Control: source.GuardDial}).DialContext
+	cluster, err := kube.NewCluster(rt.lifetime, config, kube.Options{Namespaced: true})
+	if err == nil {
+		rt.remotes.Add(key, cluster)
+	}
+	return cluster, err
+}
+
+// selfContainedConfig refuses a kubeconfig that would run a program or read a
+// file: either would be done with the controller's own credentials.
+func selfContainedConfig(kubeconfig []byte) (*rest.Config, error) {
+	loaded, err := clientcmd.Load(kubeconfig)
+	if err != nil {
+		return nil, errors.New("it is not a kubeconfig") // the parser's error may quote a credential
+	}
+	for name, user := range loaded.AuthInfos {
+		if user.Exec != nil || user.AuthProvider != nil {
+			return nil, fmt.Errorf("user %q has an exec or auth-provider plugin, which is never run", name)
+		} else if user.TokenFile != "" || user.ClientCertificate != "" || user.ClientKey != "" {
+			return nil, fmt.Errorf("user %q names a file, which is never read: embed the data", name)
+		}
+	}
+	for name, cluster := range loaded.Clusters {
+		if cluster.CertificateAuthority != "" {
+			return nil, fmt.Errorf("cluster %q names a file, which is never read: embed the data", name)
+		}
+	}
+	return clientcmd.NewNonInteractiveClientConfig(*loaded, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+}

@@ -1,0 +1,111 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
+	crcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	crsource "sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/render"
+	"github.com/windvane-dev/windvane/internal/source"
+)
+
+const (
+	// DefaultWorkers is enough to keep an API server busy: no worker ever waits for a rollout.
+	DefaultWorkers = 16
+	// never stands for no limit on waiting for the API server, or for a CRD to be installed.
+	never = 100 * 365 * 24 * time.Hour
+)
+
+// Runtime is what all controllers of one manager share.
+type Runtime struct {
+	Manager manager.Manager
+	Cluster *kube.Cluster
+	Fetcher *source.Fetcher
+
+	engine   *engine.Engine
+	election *election
+	// lifetime ends with the manager.
+	lifetime context.Context //nolint:containedctx // watches on other clusters begin long after set-up
+	remotes  *lru.Cache
+}
+
+// RuntimeOptions configure a Runtime.
+type RuntimeOptions struct {
+	Renderer render.Renderer
+	// Namespaced is for a process that may watch only some namespaces.
+	Namespaced bool
+}
+
+// NewRuntime returns a Runtime that lives as long as the manager.
+func NewRuntime(mgr manager.Manager, opts RuntimeOptions) (*Runtime, error) {
+	lifetime, stop := context.WithCancel(logr.NewContext(context.Background(), mgr.GetLogger()))
+	if err := mgr.Add(everywhere(func(ctx context.Context) error {
+		<-ctx.Done()
+		stop()
+		return nil
+	})); err != nil {
+		stop()
+		return nil, err
+	}
+	cluster, err := kube.NewCluster(lifetime, mgr.GetConfig(), kube.Options{Namespaced: opts.Namespaced})
+	if err != nil {
+		return nil, err
+	}
+	return &Runtime{
+		Manager: mgr, Cluster: cluster, Fetcher: source.NewFetcher(source.FetcherOptions{}),
+		engine: engine.New(opts.Renderer), lifetime: lifetime, remotes: lru.New(remoteClusters),
+	}, nil
+}
+
+// everywhere is a manager.Runnable that runs on a standby too.
+type everywhere func(context.Context) error
+
+func (e everywhere) Start(ctx context.Context) error { return e(ctx) }
+func (e everywhere) NeedLeaderElection() bool        { return false }
+
+// Options configure the controller of one kind.
+type Options struct {
+	// Name labels the controller's logs and metrics.
+	Name string
+	// Workers defaults to DefaultWorkers.
+	Workers int
+	// Selector, if set, limits the controller to the objects that it matches. Others are never touched.
+	Selector labels.Selector
+}
+
+// Serve adds a controller for a front end to the manager. The caller may give it more to watch.
+func (rt *Runtime) Serve(front FrontEnd, opts Options) (crcontroller.Controller, error) {
+	if opts.Selector == nil {
+		opts.Selector = labels.Everything()
+	}
+	l := &loop{
+		Runtime: rt, front: front, selector: opts.Selector, log: rt.Manager.GetLogger().WithValues("kind", front.Kind().Kind),
+		tracked: map[types.NamespacedName]*tracked{}, graph: newGraph(),
+	}
+	c, err := crcontroller.New(opts.Name, rt.Manager, crcontroller.Options{
+		Reconciler: l, MaxConcurrentReconciles: cmp.Or(opts.Workers, DefaultWorkers),
+		UsePriorityQueue: new(true), CacheSyncTimeout: never,
+	})
+	if err == nil {
+		err = c.Watch(crsource.Kind(rt.Manager.GetCache(), front.NewObject(), handler.EventHandler(objectEvents{l})))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("setting up the controller for %s: %w", front.Kind().Kind, err)
+	}
+	if rt.election != nil {
+		rt.election.onChange(l.wakeAll)
+	}
+	return c, nil
+}

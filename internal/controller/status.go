@@ -1,0 +1,143 @@
+package controller
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"time"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+)
+
+// The condition types of kstatus.
+const (
+	ConditionReady       = "Ready"
+	ConditionReconciling = "Reconciling"
+	ConditionStalled     = "Stalled"
+)
+
+// progressDelay is how long news of mere progress waits to be written. Most
+// is overtaken by then, and observedGeneration already shows that work is due.
+const progressDelay = time.Second
+
+// SetConditions sets the three kstatus conditions from a verdict.
+func SetConditions(conditions *[]metav1.Condition, verdict engine.Verdict, generation int64) {
+	for _, c := range []struct {
+		name  string
+		state engine.State
+	}{{ConditionReady, engine.Ready}, {ConditionReconciling, engine.Working}, {ConditionStalled, engine.Stalled}} {
+		condition := metav1.Condition{Type: c.name, Status: metav1.ConditionFalse, Reason: verdict.Reason, ObservedGeneration: generation}
+		if verdict.State == c.state {
+			condition.Status = metav1.ConditionTrue
+		}
+		if verdict.State == c.state || c.name == ConditionReady {
+			condition.Message = verdict.Message
+		}
+		meta.SetStatusCondition(conditions, condition)
+	}
+}
+
+// IsReady reports whether conditions say Ready of the given generation.
+func IsReady(conditions []metav1.Condition, generation int64) bool {
+	ready := meta.FindStatusCondition(conditions, ConditionReady)
+	return ready != nil && ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == generation
+}
+
+// statusMemory keeps status writes few.
+type statusMemory struct {
+	// delayedSince is when news of progress was first held back.
+	delayedSince time.Time
+	// patch is the last one sent, and resourceVersion what it led to. A strict
+	// schema drops fields, so the same patch would otherwise be sent for ever.
+	patch           [sha256.Size]byte
+	resourceVersion string
+	// state and stalledFor are as last reported, and notices those announced.
+	state      string
+	stalledFor string
+	notices    map[string]bool
+}
+
+// writeStatus sends a merge patch of what has changed in the status. It cannot
+// conflict, and cannot touch the spec.
+func (p *Pass) writeStatus(ctx context.Context, outcome *engine.Outcome) error {
+	memory := &p.state.status
+	if outcome.State == engine.Working {
+		if memory.delayedSince.IsZero() {
+			memory.delayedSince = time.Now()
+		}
+		if left := progressDelay - time.Since(memory.delayedSince); left > 0 {
+			p.After(left)
+			return nil
+		}
+	}
+	memory.delayedSince = time.Time{}
+	updated := copyOf(p.Object)
+	if err := p.loop.front.Report(ctx, p, outcome, updated); err != nil {
+		return err
+	}
+	patch, err := statusPatch(p.Object, updated)
+	if err != nil || patch == nil || (sha256.Sum256(patch) == memory.patch && p.Object.GetResourceVersion() == memory.resourceVersion) {
+		return err
+	}
+	live, err := p.own().Write(ctx, p.ref(), kube.Write{Patch: types.MergePatchType, Subresource: "status", Manager: fieldManager, Body: statusBody{
+		Metadata: metav1.ObjectMeta{UID: p.Object.GetUID()}, Status: patch,
+	}})
+	if apierrors.IsNotFound(err) && p.Desired.Deletion != nil {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("writing the status: %w", err)
+	}
+	p.wrote(updated, live)
+	memory.patch, memory.resourceVersion = sha256.Sum256(patch), live.ResourceVersion
+	return nil
+}
+
+type statusBody struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Status   json.RawMessage   `json:"status"`
+}
+
+// statusPatch returns nil if the two statuses are the same.
+func statusPatch(before, after client.Object) (json.RawMessage, error) {
+	var statuses [2][]byte
+	for i, object := range []client.Object{before, after} {
+		var err error
+		if statuses[i], err = statusJSON(object); err != nil {
+			return nil, err
+		}
+	}
+	if string(statuses[0]) == string(statuses[1]) {
+		return nil, nil
+	}
+	patch, err := jsonpatch.CreateMergePatch(statuses[0], statuses[1])
+	if string(patch) == "{}" {
+		return nil, err
+	}
+	return patch, err
+}
+
+// statusJSON encodes the status alone: the spec may hold a megabyte of values.
+func statusJSON(object client.Object) ([]byte, error) {
+	var status any
+	if u, ok := object.(*unstructured.Unstructured); ok {
+		status = u.Object["status"]
+	} else if field := reflect.ValueOf(object).Elem().FieldByName("Status"); field.IsValid() {
+		status = field.Addr().Interface()
+	}
+	text, err := json.Marshal(status)
+	if string(text) == "null" {
+		return []byte("{}"), err
+	}
+	return text, err
+}

@@ -1,0 +1,150 @@
+// Package release is the front end for Release objects.
+package release
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/windvane-dev/windvane/api/v1alpha1"
+	"github.com/windvane-dev/windvane/internal/controller"
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+	"github.com/windvane-dev/windvane/internal/source"
+)
+
+// AllNamespaces, among the trusted ones, trusts every namespace.
+const AllNamespaces = "*"
+
+// FrontEnd serves Release objects.
+type FrontEnd struct {
+	// TrustedNamespaces are those where a Release that names no ServiceAccount has the controller's rights.
+	TrustedNamespaces []string
+}
+
+// Kind implements controller.FrontEnd.
+func (FrontEnd) Kind() schema.GroupVersionKind { return v1alpha1.GroupVersion.WithKind("Release") }
+
+// NewObject implements controller.FrontEnd.
+func (FrontEnd) NewObject() client.Object { return &v1alpha1.Release{} }
+
+// Finalizers implements controller.FrontEnd.
+func (FrontEnd) Finalizers() []string { return []string{controller.Finalizer} }
+
+// DependsOn implements controller.Ordered.
+func (FrontEnd) DependsOn(object client.Object) []types.NamespacedName {
+	var names []types.NamespacedName
+	for _, dependency := range asRelease(object).Spec.DependsOn {
+		names = append(names, types.NamespacedName{Namespace: object.GetNamespace(), Name: dependency.Name})
+	}
+	return names
+}
+
+func asRelease(object client.Object) *v1alpha1.Release {
+	return object.(*v1alpha1.Release) //nolint:errcheck,forcetypeassert // it came from NewObject
+}
+
+// Translate implements controller.FrontEnd.
+func (f FrontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
+	release := asRelease(pass.Object)
+	spec := &release.Spec
+	trusted := slices.Contains(f.TrustedNamespaces, release.Namespace) || slices.Contains(f.TrustedNamespaces, AllNamespaces)
+	if spec.ServiceAccountName != "" || !trusted {
+		pass.ActAs(cmp.Or(spec.ServiceAccountName, "default"))
+	}
+	invalid := Describe(release, &pass.Desired)
+	pass.Desired.Memo = memoOf(&release.Status)
+	patch := func(spec string) string {
+		return "kubectl patch " + pass.KubectlSubject() + ` --type merge -p '{"spec":` + spec + `}'`
+	}
+	remedies := &pass.Desired.Remedies
+	remedies.Adopt, remedies.Recreate, remedies.SkipWait = patch(`{"adopt":true}`), patch(`{"recreate":true}`), patch(`{"wait":false}`)
+
+	if pass.Desired.Deletion != nil {
+		pass.AwaitDependents(ctx, func(client.Object) bool { return true })
+	} else {
+		inline, err := InlineValues(spec)
+		pass.UseValues(ctx, ValuesSources(spec), inline)
+		pass.UseChart(ctx, ChartSource(spec))
+		pass.AwaitDependencies(ctx, func(object client.Object) (bool, error) {
+			return controller.IsReady(asRelease(object).Status.Conditions, object.GetGeneration()), nil
+		})
+		if err := cmp.Or(invalid, err); err != nil {
+			pass.Invalid(err)
+		}
+	}
+	if remote := spec.KubeConfig; remote != nil {
+		return pass.UseCluster(ctx, remote.SecretRef.Name, remote.Key, "")
+	}
+	return nil
+}
+
+// ValuesSources returns the spec's valuesFrom.
+func ValuesSources(spec *v1alpha1.ReleaseSpec) []controller.ValuesSource {
+	sources := make([]controller.ValuesSource, len(spec.ValuesFrom))
+	for i, from := range spec.ValuesFrom {
+		sources[i] = controller.ValuesSource{
+			Kind: kube.Secret.GroupVersion().WithKind(from.Kind), Name: from.Name, Key: cmp.Or(from.Key, "values.yaml"),
+			TargetPath: from.TargetPath, Optional: from.Optional,
+		}
+	}
+	return sources
+}
+
+// ChartSource returns where the spec's chart comes from.
+func ChartSource(spec *v1alpha1.ReleaseSpec) controller.ChartSource {
+	chart := &spec.Chart
+	from := controller.ChartSource{Ref: source.Ref{
+		Repo: chart.Repo, Name: chart.Name, Version: chart.Version, Digest: chart.Digest, MaxAge: durationOr(chart.Interval, source.DefaultMaxAge),
+	}}
+	if chart.SecretRef != nil {
+		from.AuthSecret = chart.SecretRef.Name
+	}
+	if chart.Verify != nil {
+		from.KeyringSecret = chart.Verify.SecretRef.Name
+	}
+	return from
+}
+
+// Report implements controller.FrontEnd.
+func (FrontEnd) Report(_ context.Context, pass *controller.Pass, outcome *engine.Outcome, object client.Object) error {
+	status := &asRelease(object).Status
+	status.ObservedGeneration, status.ReleaseName, status.LastHandledRetry = object.GetGeneration(), pass.Desired.Release.Name, pass.Desired.Retry
+	controller.SetConditions(&status.Conditions, outcome.Verdict, object.GetGeneration())
+	status.Inventory, status.Kept = kube.RefsToText(outcome.Memo.Inventory), kube.RefsToText(outcome.Memo.Kept)
+	if !outcome.Observed {
+		return nil
+	}
+	status.Drift, status.Operation, status.Revision, status.DeployedRevision = outcome.Drift, nil, 0, 0
+	if deployed := outcome.History.LastDeployed(); deployed != nil {
+		status.DeployedRevision = deployed.Number
+	}
+	head := outcome.History.Head()
+	if head == nil {
+		if status.Chart = ""; outcome.Memo.Attempts > 0 && pass.Desired.Deletion != nil {
+			status.Operation = &v1alpha1.Operation{Action: string(record.Uninstall), Phase: string(record.Delete), Failures: outcome.Memo.Attempts}
+		}
+		return nil
+	}
+	status.Revision = head.Number
+	if journal := head.Journal; journal != nil && journal.Chart.Name != "" {
+		status.Chart = journal.Chart.Name + "-" + journal.Chart.Version
+	}
+	if head.Unfinished() {
+		status.Operation = &v1alpha1.Operation{Action: string(head.Journal.Action), Phase: string(head.Journal.Phase), Failures: head.Journal.Attempts}
+	}
+	return nil
+}
+
+func memoOf(status *v1alpha1.ReleaseStatus) engine.Memo {
+	memo := engine.Memo{Inventory: kube.RefsFromText(status.Inventory), Kept: kube.RefsFromText(status.Kept)}
+	if status.Operation != nil && status.Operation.Action == string(record.Uninstall) {
+		memo.Attempts = status.Operation.Failures
+	}
+	return memo
+}

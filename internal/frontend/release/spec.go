@@ -1,0 +1,114 @@
+package release
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/windvane-dev/windvane/api/v1alpha1"
+	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/health"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+	"github.com/windvane-dev/windvane/internal/render"
+)
+
+// Describe fills desired in with all that a Release says by itself: everything
+// but its chart and values. An error names what is wrong with the spec.
+func Describe(release *v1alpha1.Release, desired *engine.Desired) error {
+	spec := &release.Spec
+	desired.Release = kube.Release{Namespace: cmp.Or(spec.TargetNamespace, release.Namespace), Name: record.ReleaseName(cmp.Or(spec.ReleaseName, release.Name))}
+	timeout := durationOr(spec.Timeout, engine.DefaultTimeout)
+	desired.Operation = engine.Operation{
+		Timeout: timeout, HookTimeout: timeout, Wait: ptr.Deref(spec.Wait, true), Recreate: spec.Recreate,
+		OnFailure: map[string]engine.FailureMode{"Rollback": engine.RollBack, "Halt": engine.Halt}[spec.OnFailure],
+		CRDs:      map[string]engine.CRDPolicy{"Create": engine.CreateCRDs, "Skip": engine.SkipCRDs}[spec.CRDs],
+	}
+	desired.Overrides = map[record.Action]engine.Operation{
+		record.Uninstall: {Timeout: timeout, HookTimeout: timeout, Wait: true, SkipHooks: spec.Deletion.SkipHooks},
+	}
+	desired.Policy = engine.Policy{
+		Suspend: spec.Suspend, Adopt: engine.Adoption{Release: spec.Adopt, Objects: spec.Adopt},
+		StalePendingAfter: durationOr(spec.StalePendingAfter, engine.DefaultStalePendingAfter),
+		MaxHistory:        int(ptr.Deref(spec.MaxHistory, engine.DefaultMaxHistory)),
+		CreateNamespace:   spec.CreateNamespace, PruneData: spec.PruneData, RollBackMigrated: spec.RollbackAfterMigration,
+		Tests:    map[string]engine.TestMode{"Require": engine.RequireTests, "Report": engine.ReportTests}[spec.Tests],
+		Drift:    map[string]engine.DriftMode{"Report": engine.ReportDrift, "Ignore": engine.IgnoreDrift}[spec.Drift.Mode],
+		KeepData: spec.Deletion.Policy == "KeepData",
+	}
+	if deletion := desired.Deletion; deletion != nil {
+		deletion.Orphan, deletion.GiveUpAfter = spec.Deletion.Policy == "Orphan", durationOr(spec.Deletion.GiveUpAfter, 0)
+	}
+	desired.Render = renderOptions(spec)
+	return describeRules(spec, desired)
+}
+
+func describeRules(spec *v1alpha1.ReleaseSpec, desired *engine.Desired) error {
+	for i, given := range spec.Drift.Ignore {
+		rule := apply.IgnoreRule{Paths: given.Paths, Target: (*render.Selector)(given.Target)}
+		if err := rule.Validate(); err != nil {
+			return fmt.Errorf("spec.drift.ignore[%d]: %w", i, err)
+		}
+		desired.Ignore = append(desired.Ignore, rule)
+	}
+	for i, given := range spec.HealthRules {
+		kind := schema.FromAPIVersionAndKind(given.APIVersion, given.Kind).GroupKind()
+		rule := health.Rule{Kind: kind, Current: given.Current, InProgress: given.InProgress, Failed: given.Failed}
+		if err := rule.Validate(); err != nil {
+			return fmt.Errorf("spec.healthRules[%d]: %w", i, err)
+		}
+		desired.HealthRules = append(desired.HealthRules, rule)
+	}
+	return nil
+}
+
+func renderOptions(spec *v1alpha1.ReleaseSpec) render.Options {
+	var pass render.Kustomize
+	for _, patch := range spec.Patches {
+		pass.Patches = append(pass.Patches, render.Patch{Patch: patch.Patch, Target: (*render.Selector)(patch.Target)})
+	}
+	for _, image := range spec.Images {
+		pass.Images = append(pass.Images, render.Image(image))
+	}
+	if len(pass.Patches)+len(pass.Images) == 0 {
+		return render.Options{}
+	}
+	return render.Options{Kustomize: []render.Kustomize{pass}}
+}
+
+// InlineValues returns spec.values, with numbers as `helm -f` reads them.
+func InlineValues(spec *v1alpha1.ReleaseSpec) (map[string]any, error) {
+	var given any
+	if spec.Values != nil && len(spec.Values.Raw) > 0 {
+		if err := json.Unmarshal(spec.Values.Raw, &given); err != nil {
+			return nil, fmt.Errorf("spec.values: %w", err)
+		}
+	}
+	switch given := given.(type) {
+	case nil:
+		return nil, nil
+	case map[string]any:
+		return given, nil
+	case string:
+		values, err := render.ParseValues([]byte(given))
+		if err != nil {
+			return nil, fmt.Errorf("spec.values: %w", err)
+		}
+		return values, nil
+	}
+	return nil, errors.New("spec.values must be an object, or a string of YAML")
+}
+
+func durationOr(given *metav1.Duration, fallback time.Duration) time.Duration {
+	if given == nil {
+		return fallback
+	}
+	return given.Duration
+}
