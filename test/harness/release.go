@@ -5,11 +5,12 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/windvane-dev/windvane/api/v1alpha1"
 )
 
 // Release returns an empty Release, for Get, Patch, Delete and their relatives.
-func Release() *unstructured.Unstructured { return Kind("windvane.dev/v1alpha1", "Release") }
+func Release() *v1alpha1.Release { return &v1alpha1.Release{} }
 
 // ReleaseYAML returns a Release of the scenario's chart with the same name. Each of spec is more YAML
 // for its spec, without indentation, such as "values: {tag: v2}".

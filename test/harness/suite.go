@@ -34,6 +34,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/windvane-dev/windvane/api/v1alpha1"
 	"github.com/windvane-dev/windvane/internal/sandbox"
 )
 
@@ -89,7 +90,7 @@ func (s *Suite) start(ctx context.Context) (err error) {
 		}
 	}
 	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	s.client, err = client.NewWithWatch(s.sandbox.Config(), client.Options{Scheme: scheme})
