@@ -1,0 +1,136 @@
+package recovery_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/windvane-dev/windvane/test/harness"
+)
+
+// corrupt, as a status, makes a deployed record that cannot be read.
+const corrupt = "corrupt"
+
+// installWithHelm installs the shop with Helm 3, and replaces its history with
+// records from last week that have these statuses, numbered from first.
+func (s *shop) installWithHelm(first int, statuses ...string) {
+	s.t.Helper()
+	s.Helm3("install", "shop", s.ChartURL("shop", "1.0.0")).Run()
+	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(s.History("shop")[0].Secret.Data["release"])))
+	s.Must(err)
+	var release map[string]any
+	s.Must(json.NewDecoder(reader).Decode(&release))
+	s.Delete(recordName(1), &corev1.Secret{})
+	lastWeek := time.Now().AddDate(0, 0, -7)
+	hooks, _ := release["hooks"].([]any)
+	for _, hook := range hooks {
+		if fields, ok := hook.(map[string]any); ok {
+			fields["last_run"] = map[string]any{"phase": ""}
+		}
+	}
+	for i, status := range statuses {
+		release["version"], release["info"] = first+i, map[string]any{"status": status, "first_deployed": lastWeek, "last_deployed": lastWeek}
+		var packed bytes.Buffer
+		writer := gzip.NewWriter(&packed)
+		s.Must(json.NewEncoder(writer).Encode(release))
+		s.Must(writer.Close())
+		if status == corrupt {
+			status = "deployed"
+			packed.Truncate(packed.Len() / 2)
+		}
+		s.Must(s.Client.Create(s.t.Context(), &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: recordName(first + i), Labels: map[string]string{
+				"owner": "helm", "name": "shop", "status": status, "version": strconv.Itoa(first + i), "modifiedAt": strconv.FormatInt(time.Now().Unix(), 10),
+			}},
+			Type: "helm.sh/release.v1", Data: map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, packed.Bytes())},
+		}))
+	}
+}
+
+// statusLabels reads the history from labels alone, which a corrupt record has too.
+func (s *shop) statusLabels() []string {
+	s.t.Helper()
+	var records corev1.SecretList
+	s.Must(s.Client.List(s.t.Context(), &records, client.InNamespace(s.Namespace), client.MatchingLabels{"owner": "helm"}))
+	var statuses []string
+	for _, record := range records.Items {
+		statuses = append(statuses, record.Labels["status"])
+	}
+	return statuses
+}
+
+func TestEveryHistoryConvergesAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	for name, history := range map[string]struct {
+		first     int
+		statuses  []string
+		isInstall bool
+	}{
+		"stale install":         {1, []string{"pending-install"}, true},
+		"stale upgrade":         {1, []string{"deployed", "pending-upgrade"}, false},
+		"stale rollback":        {1, []string{"superseded", "failed", "pending-rollback"}, false},
+		"superseded and failed": {1, []string{"superseded", "failed"}, false},
+		"no records":            {1, nil, false},
+		"all failed":            {20, slices.Repeat([]string{"failed"}, 5), false},
+		"uninstalling":          {1, []string{"uninstalling"}, false},
+		"uninstalled":           {1, []string{"superseded", "uninstalled"}, false},
+		"two deployed":          {1, []string{"deployed", "deployed"}, false},
+		"corrupt head":          {1, []string{"superseded", corrupt}, false},
+		"corrupt earlier":       {1, []string{corrupt, "failed"}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newShop(t, installHooks)
+			s.installWithHelm(history.first, history.statuses...)
+			before, key := s.uids(), s.secret("shop-key", "key")
+			s.StartController()
+
+			s.want("adopt: true", "maxHistory: 3", "values: {tag: v2, label: not allowed}")
+			s.AwaitStalled("shop", "ObjectRefused")
+			s.Must(harness.Equal(s.uids(), before))
+
+			s.want("adopt: true", "maxHistory: 3", "values: {tag: v2}")
+			s.AwaitReady("shop")
+			s.Must(harness.Equal(s.uids(), before))
+			s.Must(harness.Equal(s.secret("shop-key", "key"), key))
+			s.WantStarts("shop-prepare", 1)
+			s.wantImage("shop:v2")
+			var settings corev1.ConfigMap
+			s.Get("shop", &settings)
+			s.Must(harness.Equal(settings.Data["isInstall"], strconv.FormatBool(history.isInstall)))
+			statuses := s.statusLabels()
+			if last := len(statuses) - 1; slices.Index(statuses, "deployed") != last || last >= 3 {
+				t.Errorf("the history is %v, want at most 3 revisions and only the last deployed", statuses)
+			}
+		})
+	}
+}
+
+func TestASecretThatSquatsOnARevisionIsPassedOver(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, noMigration)
+	s.installed()
+	s.Apply("{apiVersion: v1, kind: Secret, metadata: {name: " + recordName(2) + "}}")
+	s.want("values: {tag: v2}")
+	s.AwaitReady("shop")
+	s.Must(harness.Equal(s.History("shop")[1].Version, 3))
+}
+
+func TestAJournalOfANewerFormatIsNotTouched(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	s.installed()
+	s.Patch(recordName(1), &corev1.Secret{}, `{"metadata":{"annotations":{"windvane.dev/journal":"{\"format\":99}"}}}`)
+	s.want("values: {tag: v2}")
+	s.AwaitStalled("shop", "NewerFormat", "format 99")
+	s.WantHistory("shop", "deployed")
+}
