@@ -27,14 +27,16 @@ func (p *Pass) own() *kube.Client { return p.loop.Cluster.As(kube.Account{}) }
 // fieldManager writes to the owning objects.
 const fieldManager = "windvane"
 
+// patchOperation is one of a JSON patch.
+type patchOperation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
 // setFinalizers fails if they have changed meanwhile, but not for any other edit of the object.
 func (p *Pass) setFinalizers(ctx context.Context, finalizers []string) error {
-	type operation struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value any    `json:"value"`
-	}
-	live, err := p.own().Write(ctx, p.ref(), kube.Write{Patch: types.JSONPatchType, Manager: fieldManager, Body: []operation{
+	live, err := p.own().Write(ctx, p.ref(), kube.Write{Patch: types.JSONPatchType, Manager: fieldManager, Body: []patchOperation{
 		{"test", "/metadata/uid", p.Object.GetUID()},
 		{"test", "/metadata/finalizers", p.Object.GetFinalizers()},
 		{"add", "/metadata/finalizers", finalizers},

@@ -68,8 +68,7 @@ type statusMemory struct {
 	notices    map[string]bool
 }
 
-// writeStatus sends a merge patch of what has changed in the status. It cannot
-// conflict, and cannot touch the spec.
+// writeStatus sends what has changed in the status. It cannot touch the spec, nor conflict with an edit of that.
 func (p *Pass) writeStatus(ctx context.Context, outcome *engine.Outcome) error {
 	memory := &p.state.status
 	if outcome.State == engine.Working {
@@ -90,9 +89,7 @@ func (p *Pass) writeStatus(ctx context.Context, outcome *engine.Outcome) error {
 	if err != nil || patch == nil || (sha256.Sum256(patch) == memory.patch && p.Object.GetResourceVersion() == memory.resourceVersion) {
 		return err
 	}
-	live, err := p.own().Write(ctx, p.ref(), kube.Write{Patch: types.MergePatchType, Subresource: "status", Manager: fieldManager, Body: statusBody{
-		Metadata: metav1.ObjectMeta{UID: p.Object.GetUID()}, Status: patch,
-	}})
+	live, err := p.own().Write(ctx, p.ref(), statusWrite(p.Object, updated, patch))
 	if apierrors.IsNotFound(err) && p.Desired.Deletion != nil {
 		return nil
 	} else if err != nil {
@@ -101,6 +98,24 @@ func (p *Pass) writeStatus(ctx context.Context, outcome *engine.Outcome) error {
 	p.wrote(updated, live)
 	memory.patch, memory.resourceVersion = sha256.Sum256(patch), live.ResourceVersion
 	return nil
+}
+
+// statusWrite is a merge patch, except for a kind with no Go type. That is an
+// author's, whose own code may write the status too, and a merge patch would
+// replace the whole list of conditions: so it fails if the status has changed.
+func statusWrite(before, after client.Object, patch json.RawMessage) kube.Write {
+	write := kube.Write{Patch: types.MergePatchType, Subresource: "status", Manager: fieldManager, Body: statusBody{
+		Metadata: metav1.ObjectMeta{UID: before.GetUID()}, Status: patch,
+	}}
+	old, shared := before.(*unstructured.Unstructured)
+	if updated, ok := after.(*unstructured.Unstructured); ok && shared {
+		write.Patch, write.Body = types.JSONPatchType, []patchOperation{
+			{"test", "/metadata/uid", old.GetUID()},
+			{"test", "/status", old.Object["status"]},
+			{"add", "/status", updated.Object["status"]},
+		}
+	}
+	return write
 }
 
 type statusBody struct {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -45,6 +46,9 @@ type Desired struct {
 	Secrets []string
 	// Obstacle keeps a new revision from being started. What runs goes on.
 	Obstacle *Obstacle
+	// Admit, if set, is asked just before an install, upgrade or uninstall begins, and may
+	// put an obstacle in its way for this step. It is not asked about one that is resumed.
+	Admit func(ctx context.Context, action record.Action) *Obstacle
 
 	// Operation says how to install, upgrade, roll back and uninstall, unless Overrides does.
 	Operation Operation
@@ -215,6 +219,13 @@ func (d *Desired) OperationFor(action record.Action) Operation {
 		return operation
 	}
 	return d.Operation
+}
+
+func (d *Desired) admit(ctx context.Context, action record.Action) *Obstacle {
+	if d.Admit == nil {
+		return nil
+	}
+	return d.Admit(ctx, action)
 }
 
 // isCommand reports whether a person's command, and not an object, wants the release.

@@ -38,12 +38,9 @@ func (s *step) propose(ctx context.Context) (*proposal, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &proposal{number: max(s.nextNumber, 1), action: record.Install, before: before}
+	p := &proposal{number: max(s.nextNumber, 1), action: nextAction(history), before: before}
 	if head := history.Head(); head != nil {
 		p.number = max(p.number, head.Number+1)
-	}
-	if history.EverDeployed() {
-		p.action = record.Upgrade
 	}
 	if err := s.fill(ctx, p); err != nil {
 		return nil, err
@@ -54,6 +51,14 @@ func (s *step) propose(ctx context.Context) (*proposal, error) {
 		err = s.fill(ctx, p)
 	}
 	return p, err
+}
+
+// nextAction is what a new revision is, as far as the records tell.
+func nextAction(history record.History) record.Action {
+	if history.EverDeployed() {
+		return record.Upgrade
+	}
+	return record.Install
 }
 
 // neverDeployed reports whether a history with no sign of a deployment is whole enough to prove that there was none.
@@ -108,11 +113,7 @@ func (s *step) hookSteps(ctx context.Context, action record.Action, hooks []*hel
 // come before rendering, as in Helm; existing ones change only once the chart
 // has proved good.
 func (s *step) prepare(ctx context.Context) (*proposal, error) {
-	action := record.Install
-	if s.seen.history.EverDeployed() {
-		action = record.Upgrade
-	}
-	policy := s.desired.OperationFor(action).CRDs
+	policy := s.desired.OperationFor(nextAction(s.seen.history)).CRDs
 	files, err := render.CRDs(s.desired.Chart, s.desired.Values)
 	if err != nil {
 		return nil, err

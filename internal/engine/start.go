@@ -32,6 +32,9 @@ func (s *step) start(ctx context.Context) (*Verdict, error) {
 			return verdict, err
 		}
 	}
+	if s.desired.Obstacle = s.desired.admit(ctx, nextAction(s.seen.history)); s.desired.Obstacle != nil {
+		return nil, nil
+	}
 	p, err := s.prepare(ctx)
 	var next *plan
 	if err == nil {

@@ -35,6 +35,9 @@ func (s *step) beginUninstall(ctx context.Context) error {
 		s.working = &record.Revision{Status: common.StatusUninstalling, Journal: journal}
 		return nil
 	}
+	if s.desired.Deletion.Hold = s.desired.admit(ctx, record.Uninstall); s.desired.Deletion.Hold != nil {
+		return nil
+	}
 	all, err := s.takeStock(ctx, history)
 	if err != nil {
 		return err
