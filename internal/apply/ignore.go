@@ -16,7 +16,8 @@ import (
 // leaveToOthers returns the object with the fields that others manage as they
 // are live. It then names the resourceVersion that those were read at.
 func (w *writer) leaveToOthers(ctx context.Context, object *Object, current *liveBody) (*Object, error) {
-	paths := ignoredPaths(w.Ignore, object)
+	rules := slices.DeleteFunc(slices.Clone(w.Ignore), func(rule IgnoreRule) bool { return rule.DriftOnly && !w.repairing })
+	paths := ignoredPaths(rules, object)
 	paths = slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 	if current.live == nil || (len(paths) == 0 && current.live.Readiness.Replicas == nil) {
 		return object, nil
@@ -43,6 +44,8 @@ type IgnoreRule struct {
 	Paths []string
 	// Target is nil for all objects.
 	Target *render.Selector
+	// DriftOnly lets an upgrade set the fields again.
+	DriftOnly bool
 }
 
 // Validate says what is wrong with the rule.

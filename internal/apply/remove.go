@@ -24,6 +24,8 @@ type Removal struct {
 	Staying []kube.Ref
 	// Gone, if not nil, notes the objects that are gone, so that later passes skip them.
 	Gone map[kube.ID]bool
+	// Dependents is empty for deletion in the background.
+	Dependents metav1.DeletionPropagation
 
 	// Kept are the objects that exist and were left on purpose.
 	Kept []kube.Ref
@@ -62,7 +64,7 @@ func (t *Target) Remove(ctx context.Context, refs []kube.Ref, removal *Removal) 
 	for _, batch := range batches(refs, func(ref kube.Ref) kube.Ref { return ref }) {
 		staying := slices.Concat(removal.Staying, removal.Kept)
 		_ = inParallel(batch, func(ref kube.Ref) error { //nolint:errcheck // each error is kept as a Blocker
-			left, kept, err := t.remove(ctx, ref, removal.Spare(ref), staying)
+			left, kept, err := t.remove(ctx, ref, removal, staying)
 			mu.Lock()
 			defer mu.Unlock()
 			switch {
@@ -82,7 +84,7 @@ func (t *Target) Remove(ctx context.Context, refs []kube.Ref, removal *Removal) 
 	slices.SortFunc(removal.Blocked, func(a, b Blocker) int { return cmp.Compare(a.Ref.String(), b.Ref.String()) })
 }
 
-func (t *Target) remove(ctx context.Context, ref kube.Ref, spare bool, staying []kube.Ref) (left *kube.Live, kept bool, err error) {
+func (t *Target) remove(ctx context.Context, ref kube.Ref, removal *Removal, staying []kube.Ref) (left *kube.Live, kept bool, err error) {
 	live, err := t.View.Object(ctx, ref)
 	if err == nil && (live == nil || !live.Deleting) {
 		// Whose it is, and whether it is to be kept, must not come from a cache.
@@ -98,7 +100,7 @@ func (t *Target) remove(ctx context.Context, ref kube.Ref, spare bool, staying [
 	case live.Deleting:
 		return live, false, nil
 	}
-	if kept = spare || live.Keep; !kept {
+	if kept = removal.Spare(ref) || live.Keep; !kept {
 		if kept, err = t.inUse(ctx, ref, staying); err != nil {
 			return nil, false, err
 		}
@@ -106,7 +108,7 @@ func (t *Target) remove(ctx context.Context, ref kube.Ref, spare bool, staying [
 	if kept {
 		return nil, true, t.Disown(ctx, ref, live)
 	}
-	if err := t.View.Delete(ctx, ref, live); err != nil || ref.Is(kube.Namespace) {
+	if err := t.View.DeleteWith(ctx, ref, live, cmp.Or(removal.Dependents, metav1.DeletePropagationBackground)); err != nil || ref.Is(kube.Namespace) {
 		return nil, false, err
 	}
 	left, err = t.View.Object(ctx, ref)

@@ -52,8 +52,9 @@ func (s *step) compare(ctx context.Context, revision *record.Revision) error {
 		}
 	}
 	content, err := s.content(ctx, revision)
-	matches := false
-	if err == nil {
+	current := s.desired.Adopt.Current
+	matches := err == nil && revision.Journal == nil && current != nil && current(revision.Number)
+	if err == nil && !matches {
 		matches, err = s.matchesFreshRender(ctx, revision, content)
 	}
 	if err != nil && !isUnusable(err) {

@@ -214,6 +214,10 @@ func (o *observation) retryAsked(revision *record.Revision) bool {
 	return o.desired.Retry != "" && o.desired.Retry != revision.Journal.Retry
 }
 
+func (o *observation) editedSince(revision *record.Revision) bool {
+	return o.desired.RetryOnEdit && revision.Journal.Holder.Generation < o.desired.Holder.Generation
+}
+
 // stallOnUnknownHook holds against new inputs too: they would run a migration that may be half done.
 func stallOnUnknownHook(o *observation) *decision {
 	head := o.history.Head()
@@ -242,7 +246,7 @@ func (o *observation) wantsNew() bool {
 	case !head.Deployed():
 		return !head.Unfinished()
 	case head.Journal.Action == record.Rollback: // once for each input, unless asked again
-		return o.retryAsked(head) || !o.holds(head)
+		return o.retryAsked(head) || o.editedSince(head) || !o.holds(head)
 	}
 	return o.comparison == differs
 }

@@ -32,6 +32,8 @@ func answerFailure(o *observation) *decision {
 		return nil // the inputs that failed are not wanted any more
 	case journal.Failure == nil:
 		return do(actReopen, head) // someone relabelled it
+	case o.editedSince(head):
+		return do(actTakeOver, head)
 	}
 	operation := o.desired.OperationFor(journal.Action)
 	mode, note := operation.OnFailure, ""
@@ -92,7 +94,10 @@ func doubling(first, longest time.Duration, failures int) time.Duration {
 	return min(first<<min(max(failures-1, 0), 16), longest)
 }
 
-func retryDelay(journal *record.Journal) time.Duration {
+func (o *observation) retryDelay(journal *record.Journal) time.Duration {
+	if every := o.desired.OperationFor(journal.Action).RetryEvery; every > 0 {
+		return every
+	}
 	if journal.HasHook(record.HookFailed) {
 		return doubling(2*firstRetry, longestHookRetry, journal.Attempts)
 	}
@@ -100,11 +105,11 @@ func retryDelay(journal *record.Journal) time.Duration {
 }
 
 func (o *observation) untilRetry(journal *record.Journal) time.Duration {
-	return journal.Failure.At.Add(retryDelay(journal)).Sub(o.now)
+	return journal.Failure.At.Add(o.retryDelay(journal)).Sub(o.now)
 }
 
 func (o *observation) retryingVerdict(journal *record.Journal, note string) *Verdict {
-	return o.failureVerdict(journal, note, fmt.Sprintf("Retrying in %s.", retryDelay(journal))).
+	return o.failureVerdict(journal, note, fmt.Sprintf("Retrying in %s.", o.retryDelay(journal))).
 		suggest("to retry now", o.desired.Remedies.Retry).sooner(o.untilRetry(journal))
 }
 

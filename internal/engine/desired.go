@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/health"
@@ -26,6 +29,8 @@ const (
 // Desired is what a front end wants of a release.
 type Desired struct {
 	Release kube.Release
+	// StorageNamespace holds the records, if the release's own namespace does not.
+	StorageNamespace string
 	// Owner claims the release. A command has none.
 	Owner  record.Owner
 	Holder record.Holder
@@ -79,6 +84,8 @@ type Operation struct {
 	// OnFailure is what follows once Retries retries have failed too.
 	OnFailure FailureMode
 	Retries   int
+	// RetryEvery, if set, replaces the growing pause before a retry.
+	RetryEvery time.Duration
 	// WithoutRollback stands in for RollBack where there is nothing safe to go back to.
 	WithoutRollback FailureMode
 	CRDs            CRDPolicy
@@ -126,10 +133,19 @@ type Policy struct {
 	PruneData bool
 	// RollBackMigrated allows a rollback after a pre-upgrade Job or Pod has succeeded.
 	RollBackMigrated bool
-	Tests            TestMode
-	Drift            DriftMode
-	Ignore           []apply.IgnoreRule
-	HealthRules      []health.Rule
+	// RetryOnEdit takes any edit of the owner's spec as a reason to try again what has failed.
+	RetryOnEdit bool
+	// OthersMerge has records ask Helm for client-side upgrades. A server-side one under
+	// another field manager than Windvane's would never remove a field that Windvane has set.
+	OthersMerge bool
+	Tests       TestMode
+	// SkipTest, if set, picks test hooks by name to leave out.
+	SkipTest func(name string) bool
+	// TestTimeout, if set, replaces HookTimeout for tests.
+	TestTimeout time.Duration
+	Drift       DriftMode
+	Ignore      []apply.IgnoreRule
+	HealthRules []health.Rule
 	// IgnoreHealth makes a deployed release Ready whatever state its objects are in.
 	IgnoreHealth bool
 	Marks        apply.Marks
@@ -151,6 +167,9 @@ type Adoption struct {
 	// Inherited says that another controller ran this release for the owner,
 	// so that deleting the owner uninstalls it even before it is claimed.
 	Inherited bool
+	// Current, if set, says whether that controller made a revision from the
+	// desired inputs. Such a one is taken over without being rendered again.
+	Current func(revision int) bool
 	// Objects allows taking over objects that belong to no release.
 	Objects bool
 }
@@ -187,6 +206,10 @@ type Deletion struct {
 	GiveUpAfter time.Duration
 	// Retries, if set, is how many retries may fail before giving up.
 	Retries *int
+	// KeepHistory leaves the records, the last marked uninstalled.
+	KeepHistory bool
+	// Dependents says what becomes of what the objects own; by default it follows in the background.
+	Dependents metav1.DeletionPropagation
 }
 
 // Obstacle is why no revision can be started.
@@ -226,6 +249,11 @@ func (d *Desired) admit(ctx context.Context, action record.Action) *Obstacle {
 		return nil
 	}
 	return d.Admit(ctx, action)
+}
+
+// Storage names the release as its records are filed.
+func (d *Desired) Storage() kube.Release {
+	return kube.Release{Namespace: cmp.Or(d.StorageNamespace, d.Release.Namespace), Name: d.Release.Name}
 }
 
 // isCommand reports whether a person's command, and not an object, wants the release.

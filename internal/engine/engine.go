@@ -69,7 +69,7 @@ type step struct {
 func (d *Driver) newStep(view *kube.View, desired *Desired) *step {
 	return &step{
 		Engine: d.engine, memory: &d.memory, desired: desired, view: view,
-		store: record.Store{View: view, Release: desired.Release},
+		store: record.Store{View: view, Release: desired.Storage()},
 		target: &apply.Target{
 			View: view, Release: desired.Release, Marks: desired.Marks, Ignore: desired.Ignore, KeepData: desired.KeepData,
 			Recreate: desired.OperationFor(record.Upgrade).Recreate,
@@ -193,6 +193,7 @@ func (s *step) finish(ctx context.Context, verdict *Verdict) Outcome {
 		out.Observed = true
 		if s.seen.mayTouch() {
 			out.History, out.Current, out.Memo = s.seen.history, s.seen.current(), s.memo(s.seen.history)
+			out.HeadPayload, out.HeadContent = s.inHand(out.History.Head())
 		}
 	}
 	if s.deadline > 0 {

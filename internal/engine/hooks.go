@@ -74,6 +74,9 @@ func (s *step) runTests(ctx context.Context, revision *record.Revision) error {
 // overdue reports whether a hook has run past its time. With no limit, it is for a person to say.
 func (s *step) overdue(revision *record.Revision, run record.HookRun) (overdue bool, left time.Duration) {
 	limit := s.desired.OperationFor(revision.Journal.Action).HookTimeout
+	if run.Event == helmrelease.HookTest && s.desired.TestTimeout > 0 {
+		limit = s.desired.TestTimeout
+	}
 	left = time.Until(run.Since.Add(limit))
 	return limit > 0 && left <= 0, left
 }

@@ -106,6 +106,7 @@ func (m *memory) end(out *Outcome) {
 	if !m.trouble.until.IsZero() {
 		m.trouble.outcome = *out
 		m.trouble.outcome.Events, m.trouble.outcome.Phases = nil, nil
+		m.trouble.outcome.HeadPayload, m.trouble.outcome.HeadContent = nil, nil
 	}
 }
 

@@ -171,7 +171,7 @@ func (s *step) holderActivity(ctx context.Context, revision *record.Revision) (A
 		return Activity{Why: holder.Name + " has shown no sign of life since " + holder.Heartbeat.UTC().Format(time.RFC3339)}, nil
 	}
 	var lease coordinationv1.Lease
-	_, err := s.view.Get(ctx, kube.NewRef(kube.Lease, s.desired.Release.Namespace, holder.Lease), &lease)
+	_, err := s.view.Get(ctx, kube.NewRef(kube.Lease, s.store.Release.Namespace, holder.Lease), &lease)
 	alive := LeaseHeld(&lease, holder.ID)
 	if apierrors.IsForbidden(err) {
 		alive, err = time.Since(revision.Live.Written) < s.desired.StalePendingAfter, nil

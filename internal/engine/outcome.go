@@ -93,6 +93,9 @@ type Outcome struct {
 	Observed bool
 	// History is the release's revisions, if the owner may touch them.
 	History record.History
+	// HeadPayload and HeadContent are the highest revision's record, as far as the step had it in hand. They hold secrets.
+	HeadPayload *record.Payload
+	HeadContent *record.Content
 	// Current says that the desired inputs are deployed, healthy or not.
 	Current bool
 	// ReadyObjects of TotalObjects are ready, if they were assessed.

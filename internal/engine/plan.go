@@ -50,6 +50,18 @@ func (s *step) plan(ctx context.Context, revision *record.Revision) (*plan, erro
 	return p, nil
 }
 
+// inHand returns what is known of a revision's record without a request.
+func (s *step) inHand(revision *record.Revision) (*record.Payload, *record.Content) {
+	if revision == nil {
+		return nil, nil
+	}
+	p := s.plans[revision.Live.UID]
+	if p == nil || p.payload.Info.Status != revision.Status {
+		return nil, nil
+	}
+	return p.payload, p.content
+}
+
 // content returns what a record holds, for reading only.
 func (s *step) content(ctx context.Context, revision *record.Revision) (*record.Content, error) {
 	p, err := s.plan(ctx, revision)

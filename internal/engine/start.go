@@ -93,6 +93,9 @@ func (s *step) newHead(ctx context.Context, number int, action record.Action, no
 		ApplyMethod: string(helmrelease.ApplyMethodServerSideApply),
 		Info:        helmrelease.Info{FirstDeployed: now, LastDeployed: now, Status: pendingStatus(action), Description: underWay(action), Notes: notes},
 	}
+	if s.desired.OthersMerge {
+		head.ApplyMethod = string(helmrelease.ApplyMethodClientSideApply)
+	}
 	// The last deployed record has to be read anyway, to be superseded.
 	if last := s.seen.history.LastDeployed(); last != nil {
 		earlier, err := s.plan(ctx, last)

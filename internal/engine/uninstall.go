@@ -118,7 +118,7 @@ func (s *step) newRemoval(revision *record.Revision) *apply.Removal {
 	}
 	return &apply.Removal{
 		Spare:   func(ref kube.Ref) bool { return s.desired.KeepData && apply.MayHoldData(ref) },
-		Staying: revision.Journal.Kept, Gone: s.head.gone,
+		Staying: revision.Journal.Kept, Gone: s.head.gone, Dependents: s.desired.Deletion.Dependents,
 	}
 }
 
@@ -183,6 +183,19 @@ func (s *step) answerBlockers(ctx context.Context, revision *record.Revision, bl
 	return verdict, nil
 }
 
+// retire deletes a record of an uninstalled release or, if its history is to be kept, closes it.
+func (s *step) retire(ctx context.Context, revision *record.Revision) error {
+	switch {
+	case !s.desired.Deletion.KeepHistory:
+		return s.store.Delete(ctx, revision)
+	case revision == s.seen.history.Head():
+		return s.setStatus(ctx, revision, common.StatusUninstalled, "Uninstallation complete")
+	case revision.Deployed():
+		return s.supersede(ctx, revision)
+	}
+	return nil
+}
+
 // finishUninstall deletes the records, the one with the journal last, and then what they and the account needed.
 func (s *step) finishUninstall(ctx context.Context, revision *record.Revision) (*Verdict, error) {
 	last, err := s.lastToGo(ctx, revision)
@@ -196,7 +209,7 @@ func (s *step) finishUninstall(ctx context.Context, revision *record.Revision) (
 		}
 	}
 	for _, old := range s.seen.history {
-		if err := s.store.Delete(ctx, old); err != nil {
+		if err := s.retire(ctx, old); err != nil {
 			return nil, err
 		}
 	}
