@@ -83,7 +83,10 @@ func decide(o *observation) decision {
 			return *d
 		}
 	}
-	// Only an obstacle keeps startForNewInputs from applying to what no other rule does.
+	// Whatever else the records hold, the way on is a new revision.
+	if o.obstacle == nil {
+		return *do(actStart, nil)
+	}
 	return *rest(o.obstacle.Verdict())
 }
 
@@ -283,7 +286,7 @@ func keepRecordsTidy(o *observation) *decision {
 	if head == nil {
 		return nil
 	}
-	if o.current() && !o.desired.isCommand() && (head.Owner != o.desired.Owner || !o.holds(head) || head.Journal.Inputs.Source != o.inputs.Source) {
+	if head.Deployed() && !o.wantsNew() && !o.desired.isCommand() && (head.Owner != o.desired.Owner || !o.holds(head) || head.Journal.Inputs.Source != o.inputs.Source) {
 		return do(actRestamp, head)
 	}
 	if !o.isOurs() {
