@@ -1,0 +1,8 @@
+{{- if not .Values.slim }}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: shop}
+spec:
+  accessModes: [ReadWriteOnce]
+  resources: {requests: {storage: 1Gi}}
+{{- end }}

@@ -1,0 +1,6 @@
+{{- if not .Values.slim }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: shop}
+data: {currency: EUR}
+{{- end }}
