@@ -1,0 +1,91 @@
+package operator
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/frontend/ownkind"
+)
+
+// Options say how a release is run. The zero value gives the defaults.
+type Options struct {
+	// ReleaseName and Namespace default to the object's; a cluster-scoped kind
+	// needs a Namespace. Neither can change once the release is installed.
+	ReleaseName, Namespace string
+	// ServiceAccount, of the object's namespace, is impersonated for the release and
+	// for the reader. For a cluster-scoped kind it is one of Namespace.
+	ServiceAccount string
+	// KubeconfigSecret puts the release into another cluster. It names a Secret of
+	// the object's namespace, with the key "kubeconfig".
+	KubeconfigSecret string
+
+	// Paused stops all writes to the release. Deleting a paused object orphans it.
+	Paused bool
+	// Adopt allows taking over a release, or objects, that nobody owns. A release
+	// that operator-sdk or helm-operator-plugins ran for the object needs no leave.
+	Adopt bool
+
+	// Wait holds post-hooks and After until the objects are ready, and an uninstall until they are gone.
+	Wait bool
+	// Timeout is how long a rollout may make no progress. The default is 5 minutes.
+	Timeout time.Duration
+	// HookTimeout is how long a hook may run before the object is Stalled. By default there is no limit.
+	HookTimeout time.Duration
+	// StalePendingAfter is how long another tool's operation may show no sign of
+	// life before it is marked failed. The default is 10 minutes.
+	StalePendingAfter time.Duration
+	// MaxHistory is how many revisions are kept. The default is 10, and a negative one keeps all.
+	MaxHistory int
+
+	OnFailure FailurePolicy
+	OnDelete  DeletionPolicy
+}
+
+// FailurePolicy says what follows a failed install or upgrade. None uninstalls.
+type FailurePolicy string
+
+const (
+	// Retry tries the same revision again from the failed step, for ever. It is the default.
+	Retry FailurePolicy = "Retry"
+	// Rollback goes back to the last deployed revision, unless a pre-upgrade Job has succeeded.
+	Rollback FailurePolicy = "Rollback"
+	// Halt waits for a change of the object, or for `windvane retry`.
+	Halt FailurePolicy = "Halt"
+)
+
+// DeletionPolicy says what becomes of a release when its object is deleted.
+type DeletionPolicy string
+
+const (
+	// Delete uninstalls the release. It is the default.
+	Delete DeletionPolicy = "Delete"
+	// KeepData uninstalls all but claims, volumes, Secrets, Namespaces, CRDs and custom resources.
+	KeepData DeletionPolicy = "KeepData"
+	// Orphan leaves it running, as a plain Helm release.
+	Orphan DeletionPolicy = "Orphan"
+)
+
+func (o *Options) applyTo(access *ownkind.Access, desired *engine.Desired) error {
+	mode, known := map[FailurePolicy]engine.FailureMode{Retry: engine.KeepRetrying, Rollback: engine.RollBack, Halt: engine.Halt}[cmp.Or(o.OnFailure, Retry)]
+	if !known {
+		return fmt.Errorf("the option OnFailure is %q, and not Retry, Rollback or Halt", o.OnFailure)
+	}
+	if policy := cmp.Or(o.OnDelete, Delete); policy != Delete && policy != KeepData && policy != Orphan {
+		return fmt.Errorf("the option OnDelete is %q, and not Delete, KeepData or Orphan", o.OnDelete)
+	}
+	*access = ownkind.Access{ServiceAccount: o.ServiceAccount, KubeconfigSecret: o.KubeconfigSecret}
+	release, operation := &desired.Release, &desired.Operation
+	release.Name, release.Namespace = cmp.Or(o.ReleaseName, release.Name), cmp.Or(o.Namespace, release.Namespace)
+	operation.Wait, operation.OnFailure = o.Wait, mode
+	operation.Timeout, operation.HookTimeout = cmp.Or(o.Timeout, operation.Timeout), o.HookTimeout
+	desired.Suspend, desired.Adopt = o.Paused, engine.Adoption{Release: o.Adopt, Objects: o.Adopt}
+	desired.StalePendingAfter = cmp.Or(o.StalePendingAfter, desired.StalePendingAfter)
+	desired.MaxHistory = max(cmp.Or(o.MaxHistory, desired.MaxHistory), 0)
+	desired.KeepData = o.OnDelete == KeepData
+	if desired.Deletion != nil {
+		desired.Deletion.Orphan = o.OnDelete == Orphan
+	}
+	return nil
+}
