@@ -81,6 +81,9 @@ func (m *memory) begin(desired *Desired, inputs record.Inputs) {
 	if next.inputs != m.request.inputs {
 		m.inputsSince = time.Now()
 	}
+	if next.generation != m.request.generation && len(desired.PostRenderers) > 0 {
+		m.head.compared = record.Inputs{} // an author's code may read more of the object than the values hold
+	}
 	if next != m.request {
 		m.request, m.refusal, m.trouble = next, refusal{}, trouble{}
 		m.head.drift = nil // the rules for it may have changed
