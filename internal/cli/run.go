@@ -30,6 +30,7 @@ type runOptions struct {
 	selector                     string
 	trusted                      []string
 	logging                      loggingOptions
+	watches                      watchesOptions
 }
 
 // process is a controller process that is about to run.
@@ -45,7 +46,7 @@ func newRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run the controller",
-		Long: `Run the controller, which serves Release objects.
+		Long: `Run the controller, which serves Release objects or, with --watches-file, an operator's own kinds.
 
 It honours KUBECONFIG, and WATCH_NAMESPACE: a comma-separated list of the namespaces to serve, or empty for all.`,
 		Example: "  windvane run --leader-elect",
@@ -54,6 +55,9 @@ It honours KUBECONFIG, and WATCH_NAMESPACE: a comma-separated list of the namesp
 			p, err := o.newProcess()
 			if err != nil {
 				return err
+			}
+			if o.watches.file != "" {
+				return o.serveWatches(cmd.Context(), p)
 			}
 			return o.serveReleases(cmd.Context(), p)
 		},
@@ -78,11 +82,15 @@ func (o *runOptions) bind(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.trusted, "trusted-namespaces", nil,
 		"namespaces where a Release with no serviceAccountName has the controller's rights; by default its own, and * for all")
 	o.logging.bind(flags)
+	o.watches.bind(flags)
 }
 
 func (o *runOptions) newProcess() (*process, error) {
 	if o.workers < 1 {
 		return nil, errors.New("--max-concurrent-reconciles must be at least 1")
+	}
+	if err := o.watches.check(); err != nil {
+		return nil, err
 	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = o.kubeconfig
