@@ -31,7 +31,7 @@ func (p *Pass) UseChart(ctx context.Context, from ChartSource) {
 		p.Desired.SourceLag = ref.MaxAge
 		p.After(ref.MaxAge + time.Second)
 	}
-	if err := p.addCredentials(ctx, &ref, from); err != nil {
+	if err := p.inputs().AddCredentials(ctx, &ref, from); err != nil {
 		p.unavailable(engine.ReasonChartUnavailable, err)
 		return
 	}
@@ -57,9 +57,10 @@ func (p *Pass) UseFetched(chart *source.Chart, err error) {
 	}
 }
 
-func (p *Pass) addCredentials(ctx context.Context, ref *source.Ref, from ChartSource) error {
+// AddCredentials gives ref the login and the keyring that from names.
+func (in Inputs) AddCredentials(ctx context.Context, ref *source.Ref, from ChartSource) error {
 	if from.AuthSecret != "" {
-		data, err := p.Data(ctx, kube.Secret, from.AuthSecret)
+		data, err := in.Data(ctx, kube.Secret, from.AuthSecret)
 		if err != nil {
 			return readError{err}
 		}
@@ -68,7 +69,7 @@ func (p *Pass) addCredentials(ctx context.Context, ref *source.Ref, from ChartSo
 		}
 	}
 	if from.KeyringSecret != "" {
-		data, err := p.Data(ctx, kube.Secret, from.KeyringSecret)
+		data, err := in.Data(ctx, kube.Secret, from.KeyringSecret)
 		if err != nil {
 			return readError{err}
 		}

@@ -34,17 +34,9 @@ func (p *Pass) Data(ctx context.Context, kind schema.GroupVersionKind, name stri
 	live, err := p.Home.Named(ctx, ref)
 	known := p.state.inputs[ref]
 	if live != nil && (known == nil || !kube.NotNewer(live.ResourceVersion, known.resourceVersion)) {
-		var body struct {
-			Data       map[string]string `json:"data"`
-			BinaryData map[string][]byte `json:"binaryData"`
-		}
-		if live, err = p.Home.Get(ctx, ref, &body); live != nil {
-			known = &input{resourceVersion: live.ResourceVersion, data: maps.Collect(maps.All(body.BinaryData))}
-			for key, text := range body.Data {
-				if known.data[key] = []byte(text); kind == kube.Secret && err == nil {
-					known.data[key], err = base64.StdEncoding.DecodeString(text)
-				}
-			}
+		known = &input{}
+		if live, known.data, err = readData(ctx, p.Home.Client, ref); live != nil {
+			known.resourceVersion = live.ResourceVersion
 		}
 	}
 	if err != nil {
@@ -57,6 +49,41 @@ func (p *Pass) Data(ctx context.Context, kind schema.GroupVersionKind, name stri
 	}
 	known.used, p.state.inputs[ref] = true, known
 	return known.data, nil
+}
+
+func readData(ctx context.Context, client *kube.Client, ref kube.Ref) (*kube.Live, map[string][]byte, error) {
+	var body struct {
+		Data       map[string]string `json:"data"`
+		BinaryData map[string][]byte `json:"binaryData"`
+	}
+	live, err := client.Get(ctx, ref, &body)
+	data := maps.Collect(maps.All(body.BinaryData))
+	for key, text := range body.Data {
+		if data[key] = []byte(text); ref.Is(kube.Secret) && err == nil {
+			data[key], err = base64.StdEncoding.DecodeString(text)
+		}
+	}
+	return live, data, err
+}
+
+// Inputs reads the Secrets and ConfigMaps that an object of a namespace refers to.
+type Inputs struct {
+	Namespace string
+	Data      func(ctx context.Context, kind schema.GroupVersionKind, name string) (map[string][]byte, error)
+}
+
+func (p *Pass) inputs() Inputs { return Inputs{p.Object.GetNamespace(), p.Data} }
+
+// DirectInputs returns Inputs that ask the API server each time, for a command.
+func DirectInputs(client *kube.Client, namespace string) Inputs {
+	return Inputs{namespace, func(ctx context.Context, kind schema.GroupVersionKind, name string) (map[string][]byte, error) {
+		ref := kube.NewRef(kind, namespace, name)
+		live, data, err := readData(ctx, client, ref)
+		if live == nil && err == nil {
+			err = fmt.Errorf("%s %w", ref, ErrNoSuchInput)
+		}
+		return data, err
+	}}
 }
 
 func (p *Pass) sweepInputs() {

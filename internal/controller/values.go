@@ -29,22 +29,9 @@ type ValuesSource struct {
 	Optional bool
 }
 
-// UseValues sets the release's values: the sources' files in order, inline
-// over them, and last the sources with a target path.
+// UseValues sets the release's values; see Inputs.Values.
 func (p *Pass) UseValues(ctx context.Context, sources []ValuesSource, inline map[string]any) {
-	values := map[string]any{}
-	var err error
-	for _, from := range sources {
-		if from.TargetPath == "" && err == nil {
-			values, err = p.addValues(ctx, values, from)
-		}
-	}
-	values = render.MergeValues(values, inline)
-	for _, from := range sources {
-		if from.TargetPath != "" && err == nil {
-			values, err = p.addValues(ctx, values, from)
-		}
-	}
+	values, err := p.inputs().Values(ctx, sources, inline, &p.Desired.Secrets)
 	if err != nil {
 		p.unavailable(engine.ReasonValuesUnavailable, err)
 		return
@@ -52,12 +39,30 @@ func (p *Pass) UseValues(ctx context.Context, sources []ValuesSource, inline map
 	p.Desired.Values = values
 }
 
+// Values merges the sources' files in order, inline over them, and last the
+// sources with a target path. It adds what came from Secrets to secrets.
+func (in Inputs) Values(ctx context.Context, sources []ValuesSource, inline map[string]any, secrets *[]string) (values map[string]any, err error) {
+	values = map[string]any{}
+	for _, from := range sources {
+		if from.TargetPath == "" && err == nil {
+			values, err = in.addValues(ctx, values, from, secrets)
+		}
+	}
+	values = render.MergeValues(values, inline)
+	for _, from := range sources {
+		if from.TargetPath != "" && err == nil {
+			values, err = in.addValues(ctx, values, from, secrets)
+		}
+	}
+	return values, err
+}
+
 var errorLine = regexp.MustCompile(`line \d+`)
 
-func (p *Pass) addValues(ctx context.Context, values map[string]any, from ValuesSource) (map[string]any, error) {
-	data, err := p.Data(ctx, from.Kind, from.Name)
+func (in Inputs) addValues(ctx context.Context, values map[string]any, from ValuesSource, secrets *[]string) (map[string]any, error) {
+	data, err := in.Data(ctx, from.Kind, from.Name)
 	text, found := data[from.Key]
-	where := fmt.Sprintf("the key %q of %s", from.Key, kube.NewRef(from.Kind, p.Object.GetNamespace(), from.Name))
+	where := fmt.Sprintf("the key %q of %s", from.Key, kube.NewRef(from.Kind, in.Namespace, from.Name))
 	if err == nil && !found {
 		err = fmt.Errorf("%s %w", where, ErrNoSuchInput)
 	}
@@ -83,7 +88,7 @@ func (p *Pass) addValues(ctx context.Context, values map[string]any, from Values
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", where, err)
 	case isSecret:
-		p.Desired.Secrets = append(p.Desired.Secrets, redact.Leaves(added)...)
+		*secrets = append(*secrets, redact.Leaves(added)...)
 	}
 	return values, nil
 }
