@@ -18,6 +18,8 @@ import (
 type Auth struct {
 	Username, Password, Token       string
 	DockerConfigJSON, CA, Cert, Key []byte
+	// The rest are Helm's flags of those names. Only the command line sets them.
+	InsecureSkipTLSVerify, PlainHTTP, PassCredentials bool
 }
 
 // AuthFromSecret reads a Secret's data by the key names that Kubernetes and Flux use.
@@ -56,6 +58,9 @@ func AuthFromSecret(data map[string][]byte) (Auth, error) {
 // identity tells one set of credentials from another. It is empty for none.
 func (a Auth) identity() string {
 	parts := [][]byte{[]byte(a.Username), []byte(a.Password), []byte(a.Token), a.DockerConfigJSON, a.CA, a.Cert, a.Key}
+	if a.InsecureSkipTLSVerify || a.PlainHTTP || a.PassCredentials {
+		parts = append(parts, fmt.Append(nil, a.InsecureSkipTLSVerify, a.PlainHTTP, a.PassCredentials))
+	}
 	if !slices.ContainsFunc(parts, func(part []byte) bool { return len(part) > 0 }) {
 		return ""
 	}
@@ -89,7 +94,7 @@ func (a Auth) credential(ctx context.Context, host string) (auth.Credential, err
 
 // tlsConfigs returns the settings for the source's own host, and those for any other, which lack the certificate.
 func (a Auth) tlsConfigs() (own, other *tls.Config, err error) {
-	other = &tls.Config{MinVersion: tls.VersionTLS12}
+	other = &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: a.InsecureSkipTLSVerify} //nolint:gosec // the user's own choice
 	if len(a.CA) > 0 {
 		if other.RootCAs, err = x509.SystemCertPool(); err != nil {
 			return nil, nil, fmt.Errorf("reading the system's certificates: %w", err)

@@ -29,6 +29,8 @@ type client struct {
 	own, other *http.Transport
 	http       *http.Client
 	tokens     auth.Cache
+	// passLogin sends the password also to another host that the index names.
+	passLogin bool
 }
 
 func newClient(ctx context.Context, base *url.URL, a Auth) (*client, error) {
@@ -40,7 +42,7 @@ func newClient(ctx context.Context, base *url.URL, a Auth) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{base: base, login: login, own: newTransport(own), other: newTransport(other), tokens: auth.NewCache()}
+	c := &client{base: base, login: login, own: newTransport(own), other: newTransport(other), tokens: auth.NewCache(), passLogin: a.PassCredentials}
 	c.http = &http.Client{Transport: c, CheckRedirect: checkRedirect}
 	return c, nil
 }
@@ -110,7 +112,7 @@ func (c *client) get(ctx context.Context, u *url.URL, header http.Header) (*http
 	request.Header.Set("User-Agent", userAgent)
 	if c.isOwn(u) && c.login.AccessToken != "" {
 		request.Header.Set("Authorization", "Bearer "+c.login.AccessToken)
-	} else if c.isOwn(u) && c.login.Username+c.login.Password != "" {
+	} else if (c.isOwn(u) || c.passLogin) && c.login.Username+c.login.Password != "" {
 		request.Header.Set("Authorization", "Basic "+basicToken(c.login))
 	}
 	response, err := c.http.Do(request)

@@ -72,6 +72,21 @@ func (f *Fetcher) FetchArtifact(ctx context.Context, url, digest string) (*Chart
 	return f.await(ctx, f.artifactRequest(url, digest))
 }
 
+// Download returns the file at a URL, such as a chart archive or values that a command names. Nothing is cached.
+func (f *Fetcher) Download(ctx context.Context, address string, a Auth) (data []byte, err error) {
+	location, err := parseURL(address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, f.options.Timeout)
+	defer cancel()
+	_, err = f.withClient(ctx, location, a, func(c *client) (_ result, err error) {
+		data, err = c.download(ctx, location, "the file", MaxArchiveBytes)
+		return result{}, err
+	})
+	return data, err
+}
+
 // Poll is Fetch for callers that must never wait. A known answer returns at once. Otherwise Poll starts the fetch,
 // returns ErrPending, and calls wake, from another goroutine, when the fetch ends.
 //

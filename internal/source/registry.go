@@ -34,7 +34,7 @@ func (f *Fetcher) fromRegistry(ctx context.Context, c *client, q query, since ti
 	if err := reference.Validate(); err != nil {
 		return result{}, permanentError{err}
 	}
-	repository := &remote.Repository{Reference: reference, Client: &auth.Client{
+	repository := &remote.Repository{Reference: reference, PlainHTTP: q.Auth.PlainHTTP, Client: &auth.Client{
 		Client:     c.http,
 		Header:     http.Header{"User-Agent": {userAgent}},
 		Credential: auth.StaticCredential(reference.Registry, c.login),
