@@ -26,6 +26,8 @@ type Removal struct {
 	Gone map[kube.ID]bool
 	// Dependents is empty for deletion in the background.
 	Dependents metav1.DeletionPropagation
+	// LookOnly changes nothing: what would be deleted is listed in Blocked.
+	LookOnly bool
 
 	// Kept are the objects that exist and were left on purpose.
 	Kept []kube.Ref
@@ -105,7 +107,9 @@ func (t *Target) remove(ctx context.Context, ref kube.Ref, removal *Removal, sta
 			return nil, false, err
 		}
 	}
-	if kept {
+	if removal.LookOnly {
+		return live, kept, nil
+	} else if kept {
 		return nil, true, t.Disown(ctx, ref, live)
 	}
 	if err := t.View.DeleteWith(ctx, ref, live, cmp.Or(removal.Dependents, metav1.DeletePropagationBackground)); err != nil || ref.Is(kube.Namespace) {

@@ -47,6 +47,9 @@ type Desired struct {
 	SourceLag     time.Duration
 	Render        render.Options
 	PostRenderers []render.PostRenderer
+	// Recorded, if set, stands for Chart and Values, for a command that carries
+	// a revision on from its record alone. It needs an Obstacle beside it.
+	Recorded *record.Inputs
 	// Secrets are the values that came from Secrets.
 	Secrets []string
 	// Obstacle keeps a new revision from being started. What runs goes on.
@@ -261,6 +264,9 @@ func (d *Desired) isCommand() bool { return d.Owner.IsZero() }
 
 // inputs digests what a revision is made from. A part that cannot be had is empty.
 func (d *Desired) inputs() (record.Inputs, error) {
+	if d.Recorded != nil {
+		return *d.Recorded, nil
+	}
 	inputs := record.Inputs{Source: digest([]byte(d.Source))}
 	if d.Chart != nil {
 		inputs.Chart = digest([]byte(d.Chart.Digest))

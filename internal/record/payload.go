@@ -103,7 +103,7 @@ func decodePayload(data []byte) (*Payload, error) {
 	if err != nil {
 		return nil, err
 	}
-	if bytes.HasPrefix(packed, []byte("{")) { // Helm reads plain JSON too
+	if isPlain(packed) {
 		return splitPayload(packed)
 	}
 	rest := bytes.NewReader(packed)
@@ -123,6 +123,9 @@ func decodePayload(data []byte) (*Payload, error) {
 	payload := &Payload{body: [][]byte{packed[len(packed)-rest.Len():]}}
 	return payload, json.Unmarshal(append(text, '}'), &payload.Head)
 }
+
+// isPlain reports whether a record is JSON that was never compressed, which Helm reads too.
+func isPlain(packed []byte) bool { return bytes.HasPrefix(packed, []byte("{")) }
 
 // splitPayload parts another tool's JSON into head and body, keeping fields that Windvane does not know.
 func splitPayload(text []byte) (*Payload, error) {
@@ -176,10 +179,16 @@ func (p *Payload) unpack(into any) error {
 	if err != nil {
 		return err
 	}
-	reader, err := gzip.NewReader(bytes.NewReader(packed))
-	var text []byte
-	if err == nil {
-		text, err = readBounded(reader)
+	return unpack(packed, into)
+}
+
+func unpack(packed []byte, into any) (err error) {
+	text := packed
+	if !isPlain(packed) {
+		var reader *gzip.Reader
+		if reader, err = gzip.NewReader(bytes.NewReader(packed)); err == nil {
+			text, err = readBounded(reader)
+		}
 	}
 	if err == nil {
 		err = json.Unmarshal(text, into)
@@ -204,6 +213,17 @@ func (p *Payload) Content() (*Content, error) {
 func (p *Payload) Release() (*helmrelease.Release, error) {
 	var release helmrelease.Release
 	return &release, p.unpack(&release)
+}
+
+// DecodeRelease reads the value of the Secret's "release" key as Helm's library
+// would. It is far cheaper than DecodePayload, which prepares for writing.
+func DecodeRelease(data []byte) (*helmrelease.Release, error) {
+	packed, err := base64.StdEncoding.AppendDecode(nil, data)
+	if err != nil {
+		return nil, &CorruptError{err}
+	}
+	var release helmrelease.Release
+	return &release, unpack(packed, &release)
 }
 
 // WithHead returns a payload with the same plan, for a rollback.
