@@ -113,7 +113,7 @@ func (s *step) activity(ctx context.Context, revision *record.Revision) (Activit
 		}
 	}
 	since := changed.UTC().Format(time.RFC3339)
-	if left := time.Until(changed.Add(s.desired.StalePendingAfter)); left > 0 {
+	if left := time.Until(changed.Add(s.patienceWith(revision))); left > 0 {
 		return Activity{Live: true, Why: "its record changed at " + since, Recheck: left}, nil
 	}
 	running, err := s.runningHook(ctx, content.Hooks)
@@ -121,6 +121,17 @@ func (s *step) activity(ctx context.Context, revision *record.Revision) (Activit
 		return Activity{Live: true, Why: fmt.Sprintf("its hook %s is running", running), Recheck: otherPoll}, err
 	}
 	return Activity{Why: "its record has not changed since " + since + ", and none of its hooks is running"}, err
+}
+
+// patienceWith is how long an operation with no journal may be silent. A record
+// with the owner's reference is the work of the operator that this one replaces:
+// the Helm CLI sets none. That one outlives the swap only by its Pod's grace period.
+func (s *step) patienceWith(revision *record.Revision) time.Duration {
+	const predecessorLingers = time.Minute
+	if owner := s.desired.Marks.Owner; owner != nil && slices.Contains(revision.Live.Owners, owner.UID) {
+		return min(s.desired.StalePendingAfter, predecessorLingers)
+	}
+	return s.desired.StalePendingAfter
 }
 
 // lastTime is the latest time in a record. Its createdAt and modifiedAt labels
