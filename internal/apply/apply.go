@@ -8,9 +8,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -84,7 +87,7 @@ func (t *Target) Apply(ctx context.Context, objects []*Object, applied Applied) 
 	t.View.Follow(ctx, Refs(objects))
 	w := t.newWriter(objects, false)
 	var mu sync.Mutex
-	for _, batch := range batches(objects, func(o *Object) kube.Ref { return o.Ref }) {
+	for _, batch := range batches(webhooksLate(objects), func(o *Object) kube.Ref { return o.Ref }) {
 		err := inParallel(batch, func(object *Object) error {
 			mu.Lock()
 			known := applied[object.Ref.ID()]
@@ -133,7 +136,7 @@ func (w *writer) apply(ctx context.Context, object *Object, known record.Entry) 
 				return nil, &RefusedError{Ref: object.Ref, Cause: fmt.Errorf("it belongs to release %s", live.Release)}
 			} else if live.Deleting {
 				return nil, &kube.Wait{For: object.Ref.String() + " to be deleted, so that it can be made again"}
-			} else if live.Applied == object.Applied && Seen(known.Ref, live) == known {
+			} else if live.Applied == object.Applied && Seen(known.Ref, live) == known && !hasLostReplicas(object, live) {
 				return live, nil
 			}
 		}
@@ -158,6 +161,26 @@ func Refs(objects []*Object) []kube.Ref {
 		refs[i] = object.Ref
 	}
 	return refs
+}
+
+// webhooksLate moves webhook configurations to where Helm 3 has them: among the
+// kinds that it does not know, by name. Helm 4 puts them before those, which
+// locks out a chart's custom resources until a post-install hook has readied the webhook.
+func webhooksLate(objects []*Object) []*Object {
+	isWebhook := func(object *Object) bool { return strings.HasSuffix(object.Ref.Kind, "WebhookConfiguration") }
+	first := slices.IndexFunc(objects, isWebhook)
+	if first < 0 {
+		return objects
+	}
+	rank := func(object *Object) string {
+		if !isWebhook(object) && slices.Contains(releaseutil.InstallOrder, object.Ref.Kind) {
+			return ""
+		}
+		return object.Ref.Kind
+	}
+	objects = slices.Clone(objects)
+	slices.SortStableFunc(objects[first:], func(a, b *Object) int { return cmp.Compare(rank(a), rank(b)) })
+	return objects
 }
 
 // batches splits items into runs of one kind.

@@ -28,6 +28,11 @@ func newAutoscalers(target *Target, manifest []*Object) *autoscalers {
 	return &autoscalers{target: target, manifest: manifest, live: map[string][]*Object{}}
 }
 
+// hasLostReplicas reports whether someone else has set the replicas that the chart states. Their autoscaler may have gone since.
+func hasLostReplicas(object *Object, live *kube.Live) bool {
+	return object.Field("spec", "replicas") != nil && live.Readiness.Replicas != nil && !live.Fields.Replicas
+}
+
 // leaveReplicas keeps a write from changing replicas that an autoscaler
 // manages. Leaving the field out would reset it while it is still the
 // release's, so until the autoscaler takes it, it is set to what it is.

@@ -101,6 +101,9 @@ func (o *Object) tidy() {
 		o.Remove("metadata", key)
 	}
 	o.Remove("metadata", "annotations", kube.AppliedAnnotation)
+	if o.Ref.Kind == "ClusterRole" && o.Field("aggregationRule") != nil {
+		o.Remove("rules") // Kubernetes fills them in, and each write of the chart's placeholder would empty them
+	}
 	if !o.Ref.Is(kube.Secret) {
 		return
 	}
