@@ -1,15 +1,19 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 
 	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/render"
 )
@@ -113,9 +117,26 @@ func (s *step) matchesFreshRender(ctx context.Context, revision *record.Revision
 	if err != nil {
 		return false, err
 	}
+	matches, err := s.matchesRenders(ctx, revision, stored, func(kube.Ref) bool { return false })
+	if matches || err != nil || (revision.Journal != nil && s.desired.RecheckLookups > 0) {
+		return matches, err
+	}
+	// A chart that looks up its own Secret, to keep a password, did not find it when the record was made.
+	isOwn := func(ref kube.Ref) bool {
+		return slices.ContainsFunc(stored, func(own *apply.Object) bool {
+			return own.Ref.GroupKind() == ref.GroupKind() && own.Ref.Name == ref.Name && cmp.Or(own.Ref.Namespace, s.desired.Release.Namespace) == ref.Namespace
+		})
+	}
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(s.lookedUp.answers)), isOwn) {
+		return false, nil
+	}
+	return s.matchesRenders(ctx, revision, stored, isOwn)
+}
+
+func (s *step) matchesRenders(ctx context.Context, revision *record.Revision, stored []*apply.Object, hidden func(kube.Ref) bool) (bool, error) {
 	var fresh [][]*apply.Object
 	for range comparisonRenders {
-		result, err := s.render(ctx, revision.Number, s.renderedAsUpgrade(revision))
+		result, err := s.renderWithout(ctx, revision.Number, s.renderedAsUpgrade(revision), hidden)
 		if _, bad := errors.AsType[*render.Error](err); bad {
 			return false, nil // planning says why
 		} else if err != nil {

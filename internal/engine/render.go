@@ -19,6 +19,11 @@ import (
 const capabilitiesAge = time.Second
 
 func (s *step) render(ctx context.Context, revision int, isUpgrade bool) (*render.Result, error) {
+	return s.renderWithout(ctx, revision, isUpgrade, func(kube.Ref) bool { return false })
+}
+
+// renderWithout renders as if the hidden objects did not exist.
+func (s *step) renderWithout(ctx context.Context, revision int, isUpgrade bool, hidden func(kube.Ref) bool) (*render.Result, error) {
 	served, err := s.view.Discover(ctx, capabilitiesAge)
 	if err != nil {
 		return nil, err
@@ -34,7 +39,9 @@ func (s *step) render(ctx context.Context, revision int, isUpgrade bool) (*rende
 			found, sum, err := s.lookUp(ctx, ref)
 			mu.Lock()
 			defer mu.Unlock()
-			seen.answers[ref] = sum
+			if seen.answers[ref] = sum; hidden(ref) {
+				return nil, err
+			}
 			if ref.Is(kube.Secret) {
 				s.secrets.learnLookup(found)
 			}
