@@ -73,5 +73,11 @@ func (p *Pass) record(ctx context.Context, event engine.Event) error {
 	}
 	ref := kube.NewRef(corev1.SchemeGroupVersion.WithKind("Event"), cmp.Or(object.GetNamespace(), metav1.NamespaceDefault), body.Name)
 	_, err := p.own().Write(ctx, ref, kube.Write{Body: body, Manager: fieldManager})
+	if kube.IsNamespaceTerminating(err) && event.Reason == engine.ReasonGaveUp {
+		// The list of what is left outside has to outlive the namespace. Kubernetes keeps events about one in "default".
+		body.InvolvedObject = corev1.ObjectReference{APIVersion: kube.Namespace.Version, Kind: kube.Namespace.Kind, Name: ref.Namespace}
+		ref.Namespace = metav1.NamespaceDefault
+		_, err = p.own().Write(ctx, ref, kube.Write{Body: body, Manager: fieldManager})
+	}
 	return err
 }

@@ -94,7 +94,7 @@ func uninstallInOrder(o *observation) *decision {
 		return do(actReopen, under)
 	case journal.HasHook(record.HookUnknown):
 		return rest(o.desired.withWaysOut(o.failureVerdict(journal).suggest("to run it again", o.desired.Remedies.Retry), true))
-	case o.untilRetry(journal) <= 0:
+	case o.untilRetry(journal) <= 0, journal.Phase == record.Delete && o.sparedSince.After(journal.Failure.At):
 		return do(actReopen, under)
 	}
 	return rest(o.desired.withWaysOut(o.retryingVerdict(journal, ""), hookFailed))

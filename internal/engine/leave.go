@@ -51,7 +51,7 @@ func GaveUpEvents(message string, left []kube.Ref) []Event {
 // letGo takes the owner's references off all that exists and its claim off the
 // records, and leaves no record that would lock the Helm CLI out. What the
 // account may no longer do does not hold it up, unless garbage collection would
-// then take an orphan.
+// then take an orphan. Nor does an object's API that is down keep it from giving up.
 func (s *step) letGo(ctx context.Context, givingUp bool) (left []kube.Ref, err error) {
 	bearable := func(err error) bool {
 		return err == nil || (kube.IsRefusal(err) && (givingUp || s.desired.Marks.Owner == nil))
@@ -61,7 +61,7 @@ func (s *step) letGo(ctx context.Context, givingUp bool) (left []kube.Ref, err e
 		history = s.seen.history
 	}
 	all, err := s.takeStock(ctx, history)
-	if !bearable(err) {
+	if !givingUp && !bearable(err) {
 		return nil, err
 	}
 	if givingUp || s.desired.Marks.Owner != nil {
@@ -70,7 +70,7 @@ func (s *step) letGo(ctx context.Context, givingUp bool) (left []kube.Ref, err e
 			if err == nil {
 				err = s.target.Disown(ctx, ref, live)
 			}
-			if !bearable(err) {
+			if !givingUp && !bearable(err) {
 				return nil, err
 			} else if err != nil || (live != nil && live.Release == s.desired.Release) {
 				left = append(left, ref)
@@ -133,22 +133,42 @@ func (s *step) endDeletion(ctx context.Context, verdict *Verdict, err error) (*V
 			return &Verdict{State: Gone, Reason: ReasonUninstalled, Message: "Nothing was installed."}, nil
 		case deletion.Orphan:
 			return s.orphan(ctx)
-		case s.isStranded(ctx), deletion.Retries != nil && s.trouble.errors >= *deletion.Retries:
+		case s.isStranded(ctx), deletion.Retries != nil && *deletion.Retries == 0:
 			return s.giveUp(ctx)
 		}
 	}
-	if deletion.GiveUpAfter == 0 {
-		return verdict, err
-	}
-	// The time runs from the start of the uninstall, so that one which begins late still has its turn.
-	since := deletion.Since
-	if s.seen != nil && s.seen.uninstalling() != nil {
-		since = s.seen.uninstalling().Journal.Begun
-	}
-	left := time.Until(since.Add(deletion.GiveUpAfter))
-	if left <= 0 {
+	left, limited := s.untilGivingUp(verdict, err)
+	if limited && left <= 0 {
 		return s.giveUp(ctx)
 	}
 	s.deadline = left
 	return verdict, err
+}
+
+// untilGivingUp returns how long a deletion may still take, if that is limited. The time
+// runs from the start of the uninstall, so that one which begins late still has its turn.
+func (s *step) untilGivingUp(verdict *Verdict, err error) (left time.Duration, limited bool) {
+	deletion, timeout := s.desired.Deletion, s.operation().Timeout
+	journal := &record.Journal{Begun: deletion.Since}
+	if s.seen != nil && s.seen.uninstalling() != nil {
+		journal = s.seen.uninstalling().Journal
+	}
+	if limited = deletion.GiveUpAfter > 0; limited {
+		left = time.Until(journal.Begun.Add(deletion.GiveUpAfter))
+	}
+	blocked := err == nil && verdict.State == Stalled
+	if since := s.trouble.since; err != nil && !since.IsZero() {
+		blocked = time.Since(since) >= min(timeout, longestBackoff)
+	}
+	if deletion.Retries == nil || !blocked || journal.Failure != nil || timeout <= 0 {
+		return left, limited
+	}
+	// A hook that never ends or an API that never answers records no failure. Each timeout that it outlasts counts as one.
+	idle := min(time.Since(journal.Begun), time.Since(journal.Rollout.Since))
+	if journal.Attempts+int(idle/timeout) > *deletion.Retries {
+		return 0, true
+	} else if next := timeout - idle%timeout; !limited || next < left {
+		left = next
+	}
+	return left, true
 }

@@ -16,6 +16,8 @@ type memory struct {
 	// request is what was last asked, and when its inputs were first seen.
 	request     request
 	inputsSince time.Time
+	// sparedSince is when KeepData was chosen, if that was during the deletion.
+	sparedSince time.Time
 
 	// working is the head revision with progress that has not been worth a write yet.
 	working *record.Revision
@@ -42,7 +44,7 @@ type request struct {
 	retry, force string
 	deleting     bool
 	// choices are how a deletion is to end, which annotations can change.
-	orphan, skipHooks, limited bool
+	orphan, keepData, skipHooks, limited bool
 }
 
 // headMemory is forgotten when another revision becomes the head.
@@ -76,7 +78,10 @@ func (m *memory) begin(desired *Desired, inputs record.Inputs) {
 	next := request{inputs: inputs, generation: desired.Holder.Generation, retry: desired.Retry, force: desired.Force}
 	if deletion := desired.Deletion; deletion != nil {
 		next.deleting, next.orphan, next.limited = true, deletion.Orphan, deletion.Retries != nil || deletion.GiveUpAfter > 0
-		next.skipHooks = desired.OperationFor(record.Uninstall).SkipHooks
+		next.keepData, next.skipHooks = desired.KeepData, desired.OperationFor(record.Uninstall).SkipHooks
+		if next.keepData && m.request.deleting && !m.request.keepData {
+			m.sparedSince = time.Now()
+		}
 	}
 	if next.inputs != m.request.inputs {
 		m.inputsSince = time.Now()

@@ -37,6 +37,8 @@ type observation struct {
 	outpacedFor time.Duration
 	// recordless is an uninstall that goes on from the owner's status alone.
 	recordless *record.Revision
+	// sparedSince is when KeepData was chosen, if that was during the deletion.
+	sparedSince time.Time
 }
 
 type comparison uint8
@@ -57,7 +59,7 @@ func (s *step) observe(ctx context.Context) (*observation, error) {
 	}
 	s.follow(history)
 	o := &observation{now: time.Now(), desired: s.desired, inputs: s.inputs, history: history, obstacle: s.desired.Obstacle}
-	o.unusable, o.unusableTarget = s.head.unusable, s.head.unusableTarget
+	o.unusable, o.unusableTarget, o.sparedSince = s.head.unusable, s.head.unusableTarget, s.sparedSince
 	if o.obstacle == nil {
 		o.obstacle = s.refusal.current(o.now)
 	}
