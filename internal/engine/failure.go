@@ -57,7 +57,7 @@ func (s *step) reopen(ctx context.Context, revision *record.Revision) error {
 		return run.State == record.HookFailed || run.State == record.HookUnknown
 	})
 	journal.Failure, journal.Rollout.Since = nil, time.Now().UTC()
-	s.head.joined, s.head.phaseSince = true, time.Now()
+	s.head.beginAttempt()
 	if err := s.setStatus(ctx, revision, pendingStatus(journal.Action), underWay(journal.Action)); err != nil {
 		return err
 	}

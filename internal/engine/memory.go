@@ -62,7 +62,9 @@ type headMemory struct {
 	differs  bool
 	lookups  lookups
 
-	applied    apply.Applied
+	applied apply.Applied
+	// furthest is the index of the furthest phase of this attempt, and phaseSince when it was reached.
+	furthest   int
 	phaseSince time.Time
 	// unsavedSince is when the journal first ran ahead of the record.
 	unsavedSince time.Time
@@ -73,6 +75,9 @@ type headMemory struct {
 	gone map[kube.ID]bool
 	last []kube.Ref
 }
+
+// beginAttempt notes that this process sets an operation going.
+func (h *headMemory) beginAttempt() { h.joined, h.furthest, h.phaseSince = true, 0, time.Now() }
 
 func (m *memory) begin(desired *Desired, inputs record.Inputs) {
 	next := request{inputs: inputs, generation: desired.Holder.Generation, retry: desired.Retry, force: desired.Force}

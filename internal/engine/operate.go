@@ -61,12 +61,16 @@ func (s *step) announceResumption(revision *record.Revision) {
 // repeats a phase finds its work done.
 func (s *step) nextPhase(revision *record.Revision) {
 	journal, now := revision.Journal, time.Now()
-	if !s.head.phaseSince.IsZero() {
-		s.out.Phases = append(s.out.Phases, PhaseTime{journal.Action, journal.Phase, now.Sub(s.head.phaseSince)})
-	}
 	phases := journal.Action.Phases()
-	journal.Phase, journal.Rollout = phases[slices.Index(phases, journal.Phase)+1], record.Rollout{Since: now.UTC()}
-	s.head.phaseSince, s.head.unsavedSince, s.trouble = now, cmp.Or(s.head.unsavedSince, now), trouble{}
+	next := slices.Index(phases, journal.Phase) + 1
+	// After an error, unsaved phases are passed again. That is no progress, and must not end the backoff.
+	if next > s.head.furthest {
+		if !s.head.phaseSince.IsZero() {
+			s.out.Phases = append(s.out.Phases, PhaseTime{journal.Action, journal.Phase, now.Sub(s.head.phaseSince)})
+		}
+		s.head.furthest, s.head.phaseSince, s.trouble = next, now, trouble{}
+	}
+	journal.Phase, journal.Rollout, s.head.unsavedSince = phases[next], record.Rollout{Since: now.UTC()}, cmp.Or(s.head.unsavedSince, now)
 }
 
 // checkpointAfter is how long a journal may run ahead of its record. Most rollouts end sooner, and save a write.

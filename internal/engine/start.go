@@ -154,7 +154,8 @@ func (s *step) create(ctx context.Context, journal *record.Journal, next *plan) 
 	}
 	s.remember(revision.Live.UID, next)
 	s.working, s.refusal, s.trouble = revision, refusal{}, trouble{}
-	s.head = headMemory{uid: revision.Live.UID, since: time.Now(), joined: true, compared: s.inputs, lookups: s.lookedUp, phaseSince: time.Now()}
+	s.head = headMemory{uid: revision.Live.UID, since: time.Now(), compared: s.inputs, lookups: s.lookedUp}
+	s.head.beginAttempt()
 	return nil
 }
 

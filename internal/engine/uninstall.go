@@ -27,7 +27,7 @@ func (s *step) beginUninstall(ctx context.Context) error {
 		Action: record.Uninstall, Holder: s.holder(), Phase: record.PreHooks, Begun: time.Now().UTC(),
 		Retry: s.desired.Retry, WasDeployed: history.EverDeployed(),
 	}
-	s.head.joined, s.head.phaseSince = true, time.Now()
+	s.head.beginAttempt()
 	head := history.Head()
 	if head == nil {
 		memo := s.desired.Memo
