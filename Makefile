@@ -9,7 +9,11 @@ WINDVANE := $(CURDIR)/bin/windvane
 PARALLEL ?= 24
 PACKAGES ?= ./...
 
-.PHONY: build tools sandbox-tools generate check-generated test lint demo sandbox bench
+KILLS ?= 500
+SEED ?= 1
+LIMIT ?= 30m
+
+.PHONY: build tools sandbox-tools generate check-generated test sweep chaos lint demo sandbox bench
 
 build:
 	go build -ldflags '-s -w' -o $(WINDVANE) ./cmd/windvane
@@ -31,6 +35,12 @@ check-generated:
 
 test: build sandbox-tools
 	WINDVANE_BINARY=$(WINDVANE) go test -timeout 15m -parallel $(PARALLEL) $(TESTFLAGS) $(PACKAGES)
+
+sweep: build sandbox-tools
+	cd test/sweep && WINDVANE_BINARY=$(WINDVANE) go test -timeout 2h -parallel $(PARALLEL) $(TESTFLAGS) -all
+
+chaos: build sandbox-tools
+	cd test/chaos && WINDVANE_BINARY=$(WINDVANE) go test -timeout 0 -v $(TESTFLAGS) -kills $(KILLS) -seed $(SEED) -limit $(LIMIT)
 
 lint:
 	@hack/tools.sh golangci-lint
