@@ -57,11 +57,11 @@ func (r *run) comparable(object *unstructured.Unstructured) map[string]any {
 	fields := object.Object
 	fields["managers"] = managers
 	delete(fields, "status")
-	if text, ok := object.GetAnnotations()[journalAnnotation]; ok {
+	if text, ok := object.GetAnnotations()[witness.JournalAnnotation]; ok {
 		var journal any
 		r.Must(json.Unmarshal([]byte(text), &journal))
 		fields["journal"] = journal
-		unstructured.RemoveNestedField(fields, "metadata", "annotations", journalAnnotation)
+		unstructured.RemoveNestedField(fields, "metadata", "annotations", witness.JournalAnnotation)
 	}
 	return fields
 }

@@ -12,9 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
+	"github.com/windvane-dev/windvane/test/sweep/witness"
 )
-
-const journalAnnotation = "windvane.dev/journal"
 
 // write says what a request does, in words that are the same in every run. Its place among all writes
 // would not do: some are sent side by side, and some only if a step is slow.
@@ -62,7 +61,7 @@ func describe(namespace string, r proxy.Request) write {
 		state := stateOf(body.Status.Conditions)
 		words, timed = append(words, cmp.Or(state, "progress")), state == ""
 	case strings.HasPrefix(r.Name, "sh.helm.release."):
-		words = append([]string{r.Verb, "record", path.Ext(r.Name)[1:], body.Metadata.Labels["status"]}, stepOf(body.Metadata.Annotations[journalAnnotation])...)
+		words = append([]string{r.Verb, "record", path.Ext(r.Name)[1:], body.Metadata.Labels["status"]}, stepOf(body.Metadata.Annotations[witness.JournalAnnotation])...)
 		timed = r.Verb == "patch" && body.Data == nil
 	}
 	return write{strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), "_"), timed}

@@ -2,13 +2,18 @@ package witness
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
+
+// JournalAnnotation is on each record that Windvane is at work on.
+const JournalAnnotation = "windvane.dev/journal"
 
 // Change is a state that an object came to have.
 type Change struct {
@@ -75,7 +80,7 @@ func (c Changes) Statuses() map[string][]string {
 		if !IsRecord(object) {
 			return ""
 		}
-		return object.GetLabels()["status"]
+		return statusOf(object)
 	})
 }
 
@@ -104,29 +109,35 @@ func (c Changes) Lost() []string {
 	return lost
 }
 
-// Undeployed returns each change that took a release's last deployed record away.
+// Undeployed returns each change that took a release's last deployed record away. It excuses those during
+// an operation of the Helm CLI, which supersedes the old revision before it marks the new one deployed.
 func (c Changes) Undeployed() []string {
 	var gaps []string
-	deployed, count := map[types.UID]bool{}, map[string]int{}
+	releases := map[string]Objects{}
 	for _, change := range c {
 		record := change.Object
 		if !IsRecord(record) {
 			continue
 		}
-		release, status := record.GetLabels()["name"], record.GetLabels()["status"]
-		if change.Deleted {
-			status = "deleted"
+		release := record.GetLabels()["name"]
+		if releases[release] == nil {
+			releases[release] = Objects{}
 		}
-		was, is := deployed[record.GetUID()], status == "deployed"
-		deployed[record.GetUID()] = is
-		switch {
-		case is && !was:
-			count[release]++
-		case was && !is:
-			if count[release]--; count[release] == 0 {
-				gaps = append(gaps, record.GetName()+" became "+status)
-			}
+		records := releases[release]
+		before := records[Key(record)]
+		if records[Key(record)] = record; change.Deleted {
+			delete(records, Key(record))
+		}
+		if before != nil && statusOf(before) == "deployed" && !slices.ContainsFunc(slices.Collect(maps.Values(records)), coversRelease) {
+			gaps = append(gaps, record.GetName())
 		}
 	}
 	return gaps
+}
+
+func statusOf(record *unstructured.Unstructured) string { return record.GetLabels()["status"] }
+
+func coversRelease(record *unstructured.Unstructured) bool {
+	byHelm := record.GetAnnotations()[JournalAnnotation] == ""
+	return statusOf(record) == "deployed" || (byHelm && strings.HasPrefix(statusOf(record), "pending-"))
 }
