@@ -22,7 +22,7 @@ func (t *Target) Put(ctx context.Context, object *Object, live *kube.Live) (*kub
 // put writes an object. live is nil if there is none yet.
 func (w *writer) put(ctx context.Context, object *Object, live *kube.Live) (*kube.Live, error) {
 	current := &liveBody{view: w.View, ref: object.Ref, live: live}
-	if live != nil && live.Fields.Scattered {
+	if live != nil && live.Fields.Scattered && !w.staysClientSide(ctx, object, live) {
 		if err := current.gatherFields(ctx); err != nil {
 			return nil, err
 		}
@@ -43,6 +43,21 @@ func (w *writer) put(ctx context.Context, object *Object, live *kube.Live) (*kub
 	return written, err
 }
 
+// staysClientSide reports whether live was written from this very object, and has to be written the same way
+// again. That may change nothing, so gathering its fields first would wipe the only sign of how it was written.
+func (w *writer) staysClientSide(ctx context.Context, object *Object, live *kube.Live) bool {
+	if live.Applied != object.Applied {
+		return false
+	}
+	_, err := w.View.DryRun(ctx, object.Ref, kube.Write{Patch: types.ApplyPatchType, Body: object.Body})
+	return needsClientSide(err)
+}
+
+// needsClientSide reports whether server-side apply has refused what Helm 3's way may take.
+func needsClientSide(err error) bool {
+	return !isImmutable(err) && (isUntypable(err) || apierrors.IsInvalid(err))
+}
+
 // send applies server-side. Where that refuses what Helm 3 would have written
 // (a repeated env name or port, an unknown field, a null, a default that the
 // change makes invalid), it writes the way Helm 3 does.
@@ -52,7 +67,7 @@ func (w *writer) send(ctx context.Context, object *Object, current *liveBody, do
 		return err
 	}
 	err = do(kube.Write{Patch: types.ApplyPatchType, Body: object.Body})
-	if isImmutable(err) || (!isUntypable(err) && !apierrors.IsInvalid(err)) {
+	if !needsClientSide(err) {
 		return err
 	}
 	if w.View.SchemaMayLag(object.Ref.GroupKind()) {
