@@ -27,6 +27,11 @@ type Options struct {
 	// that operator-sdk or helm-operator-plugins ran for the object needs no leave.
 	Adopt bool
 
+	// UpgradeCRDs keeps the CRDs in the chart's crds/ up to date. By default they are only created, as by Helm.
+	UpgradeCRDs bool
+	// Recreate allows deleting an object that holds no data to change an immutable field.
+	Recreate bool
+
 	// Wait holds post-hooks and After until the objects are ready, and an uninstall until they are gone.
 	Wait bool
 	// Timeout is how long a rollout may make no progress. The default is 5 minutes.
@@ -78,7 +83,10 @@ func (o *Options) applyTo(access *ownkind.Access, desired *engine.Desired) error
 	*access = ownkind.Access{ServiceAccount: o.ServiceAccount, KubeconfigSecret: o.KubeconfigSecret}
 	release, operation := &desired.Release, &desired.Operation
 	release.Name, release.Namespace = cmp.Or(o.ReleaseName, release.Name), cmp.Or(o.Namespace, release.Namespace)
-	operation.Wait, operation.OnFailure = o.Wait, mode
+	operation.Wait, operation.OnFailure, operation.Recreate = o.Wait, mode, o.Recreate
+	if o.UpgradeCRDs {
+		operation.CRDs = engine.UpgradeCRDs
+	}
 	operation.Timeout, operation.HookTimeout = cmp.Or(o.Timeout, operation.Timeout), o.HookTimeout
 	desired.Suspend, desired.Adopt = o.Paused, engine.Adoption{Release: o.Adopt, Objects: o.Adopt}
 	desired.StalePendingAfter = cmp.Or(o.StalePendingAfter, desired.StalePendingAfter)

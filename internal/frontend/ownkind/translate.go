@@ -57,8 +57,8 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 func (f *frontEnd) setDefaults(object *unstructured.Unstructured, desired *engine.Desired) {
 	desired.Release = kube.Release{Namespace: object.GetNamespace(), Name: record.ReleaseName(object.GetName())}
 	desired.Chart = f.config.Chart
-	// As in the originals, nothing waits for readiness and hooks have no deadline: charts depend on both.
-	desired.Operation = engine.Operation{Timeout: engine.DefaultTimeout}
+	// As in the originals, nothing waits for readiness, hooks have no deadline, and crds/ is only created.
+	desired.Operation = engine.Operation{Timeout: engine.DefaultTimeout, CRDs: engine.CreateCRDs}
 	desired.Policy = engine.Policy{StalePendingAfter: engine.DefaultStalePendingAfter, MaxHistory: engine.DefaultMaxHistory, Distrust: true}
 	desired.Marks.Owner, desired.Marks.OwnerNamespace = metav1.NewControllerRef(object, f.config.Kind), object.GetNamespace()
 	desired.Marks.Annotations = map[string]string{
