@@ -112,6 +112,11 @@ func (t *Target) remove(ctx context.Context, ref kube.Ref, removal *Removal, sta
 	} else if kept {
 		return nil, true, t.Disown(ctx, ref, live)
 	}
+	if t.KeepData && ref.Is(statefulSetKind) && removal.Spare(kube.NewRef(claimKind, ref.Namespace, "")) {
+		if err := t.releaseClaims(ctx, ref); err != nil {
+			return nil, false, err
+		}
+	}
 	if err := t.View.DeleteWith(ctx, ref, live, cmp.Or(removal.Dependents, metav1.DeletePropagationBackground)); err != nil || ref.Is(kube.Namespace) {
 		return nil, false, err
 	}
@@ -166,8 +171,14 @@ func (t *Target) anyOf(ctx context.Context, kind kube.Ref, query kube.Query) (bo
 
 // Disown takes the owner's reference off an object, so that garbage collection leaves it.
 func (t *Target) Disown(ctx context.Context, ref kube.Ref, live *kube.Live) error {
-	owner := t.Marks.Owner
-	if owner == nil || live == nil || !slices.Contains(live.Owners, owner.UID) {
+	if t.Marks.Owner == nil {
+		return nil
+	}
+	return t.dropOwner(ctx, ref, live, t.Marks.Owner.UID)
+}
+
+func (t *Target) dropOwner(ctx context.Context, ref kube.Ref, live *kube.Live, owner types.UID) error {
+	if live == nil || !slices.Contains(live.Owners, owner) {
 		return nil
 	}
 	meta, err := t.View.Metadata(ctx, ref)
@@ -181,7 +192,7 @@ func (t *Target) Disown(ctx context.Context, ref kube.Ref, live *kube.Live) erro
 		} `json:"metadata"`
 	}
 	patch.Metadata.ResourceVersion = meta.ResourceVersion
-	patch.Metadata.OwnerReferences = slices.DeleteFunc(meta.OwnerReferences, func(r metav1.OwnerReference) bool { return r.UID == owner.UID })
+	patch.Metadata.OwnerReferences = slices.DeleteFunc(meta.OwnerReferences, func(r metav1.OwnerReference) bool { return r.UID == owner })
 	if _, err := t.View.Write(ctx, ref, kube.Write{Patch: types.MergePatchType, Body: &patch}); err != nil && !kube.IsGone(err) {
 		return fmt.Errorf("taking the owner's reference off %s: %w", ref, err)
 	}
