@@ -164,10 +164,10 @@ func (s *step) untilGivingUp(verdict *Verdict, err error) (left time.Duration, l
 		return left, limited
 	}
 	// A hook that never ends or an API that never answers records no failure. Each timeout that it outlasts counts as one.
-	idle := min(time.Since(journal.Begun), time.Since(journal.Rollout.Since))
-	if journal.Attempts+int(idle/timeout) > *deletion.Retries {
+	lasted := time.Since(journal.Begun)
+	if int(lasted/timeout) > *deletion.Retries {
 		return 0, true
-	} else if next := timeout - idle%timeout; !limited || next < left {
+	} else if next := timeout - lasted%timeout; !limited || next < left {
 		left = next
 	}
 	return left, true
