@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/windvane-dev/windvane/api/v1alpha1"
+	"github.com/windvane-dev/windvane/internal/cli/term"
 )
 
 // Main runs the command line, and returns the exit code.
@@ -20,12 +22,24 @@ func Main() int {
 	log.SetOutput(io.Discard) // Helm's library prints values there
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if err := NewCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "Error:", err)
-		return 1
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	cmd, err := NewCommand().ExecuteContextC(ctx)
+	if err == nil {
+		return 0
 	}
-	return 0
+	if stderr := term.NewStream(os.Stderr); err.Error() != "" {
+		fmt.Fprintln(stderr, stderr.Paint(term.Red, "Error:"), stderr.Paint(term.Plain, err.Error()))
+	}
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		return exit.code
+	} else if _, ok := cmd.Annotations[findingsAnnotation]; ok {
+		return 2
+	}
+	return 1
 }
+
+// findingsAnnotation marks a command whose exit code 1 means that it found something, so that an error is 2.
+const findingsAnnotation = "findings"
 
 // NewCommand returns the root command.
 func NewCommand() *cobra.Command {
@@ -35,7 +49,11 @@ func NewCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newRunCommand(), newCRDsCommand())
+	root.AddCommand(
+		newDoctorCommand(), newDeployCommand(), newDiffCommand(), newStatusCommand(), newUninstallCommand(),
+		newRetryCommand(), newSuspendCommand(), newResumeCommand(),
+		newRunCommand(), newCRDsCommand(), newVersionCommand(),
+	)
 	return root
 }
 

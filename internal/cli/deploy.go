@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/windvane-dev/windvane/internal/cli/helmargs"
+	"github.com/windvane-dev/windvane/internal/cli/operation"
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/record"
+	"github.com/windvane-dev/windvane/internal/render"
+	"github.com/windvane-dev/windvane/internal/source"
+)
+
+// deployFlags are those of deploy, which diff takes too.
+type deployFlags struct {
+	connectionFlags
+	operationFlags
+	chart  helmargs.Chart
+	values helmargs.Values
+	reuse  helmargs.Reuse
+	render render.Options
+	policy engine.Policy
+	output format
+
+	description                     string
+	waitForJobs, rollBack, recreate bool
+	crds                            string
+	skipCRDs                        bool
+}
+
+func (f *deployFlags) bind(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	f.connectionFlags.bind(cmd)
+	f.operationFlags.bind(flags)
+	f.chart.Bind(flags)
+	f.values.Bind(flags)
+	f.reuse.Bind(flags)
+	f.output.bind(cmd)
+	flags.BoolP("install", "i", true, "has no effect: a release that does not exist is always installed")
+	flags.BoolVar(&f.policy.CreateNamespace, "create-namespace", false, "create the namespace if it does not exist")
+	flags.BoolVar(&f.waitForJobs, "wait-for-jobs", false, "also wait until the chart's Jobs have succeeded")
+	flags.BoolVar(&f.rollBack, "rollback-on-failure", false, "roll a failed upgrade back; a failed install is never uninstalled. Implies --wait")
+	flags.BoolVar(&f.rollBack, "atomic", false, "the same as --rollback-on-failure")
+	flags.BoolVar(&f.policy.RollBackMigrated, "rollback-after-migration", false, "roll back even after a pre-upgrade Job or Pod has succeeded")
+	flags.BoolVar(&f.policy.Adopt.Objects, "take-ownership", false, "take over objects that exist and belong to no release")
+	flags.BoolVar(&f.recreate, "recreate", false, "delete and recreate an object to change an immutable field, unless it may hold data")
+	flags.BoolVar(&f.policy.PruneData, "prune-data", false, "delete a claim, volume, CRD or Namespace that has left the chart")
+	flags.StringVar(&f.crds, "crds", "create", "what becomes of the chart's crds/ directory: create, upgrade or skip")
+	flags.BoolVar(&f.skipCRDs, "skip-crds", false, "the same as --crds skip")
+	flags.IntVar(&f.policy.MaxHistory, "history-max", engine.DefaultMaxHistory, "how many revisions to keep; 0 keeps all")
+	flags.StringVar(&f.description, "description", "", "the revision's description in helm history")
+	flags.BoolVar(&f.render.SkipSchema, "skip-schema-validation", false, "do not check the values against the chart's schema")
+	flags.BoolVar(&f.render.SubNotes, "render-subchart-notes", false, "show the notes of subcharts too")
+}
+
+// operation reads the chart and values that the command names.
+func (f *deployFlags) operation(cmd *cobra.Command, c *connection, name, chart string) (*operation.Operation, error) {
+	desired, err := f.describe(c, name)
+	if err != nil {
+		return nil, err
+	}
+	ctx, fetcher := cmd.Context(), source.NewFetcher(source.FetcherOptions{})
+	var given helmargs.Inputs
+	if given.Values, err = f.values.Merge(ctx, fetcher, cmd.InOrStdin()); err != nil {
+		return nil, err
+	}
+	if given.Chart, err = f.chart.Load(ctx, fetcher, chart); err != nil {
+		return nil, err
+	}
+	return &operation.Operation{Desired: desired, Prepare: operation.Reusing(desired, &f.reuse, given)}, nil
+}
+
+func (f *deployFlags) describe(c *connection, name string) (*engine.Desired, error) {
+	release, err := c.release(name)
+	if err != nil {
+		return nil, err
+	}
+	crds, known := map[string]engine.CRDPolicy{"create": engine.CreateCRDs, "upgrade": engine.UpgradeCRDs, "skip": engine.SkipCRDs}[f.crds]
+	switch {
+	case !known:
+		return nil, fmt.Errorf("--crds is %q, and not create, upgrade or skip", f.crds)
+	case f.policy.MaxHistory < 0:
+		return nil, errors.New("--history-max must not be negative")
+	case f.skipCRDs:
+		crds = engine.SkipCRDs
+	}
+	f.wait = f.wait || waitFlag(f.rollBack)
+	desired, err := f.desired(c, release)
+	if err != nil {
+		return nil, err
+	}
+	op := &desired.Operation
+	op.CRDs, op.WaitForJobs, op.Recreate, op.Description = crds, f.waitForJobs, f.recreate, f.description
+	if f.rollBack {
+		op.OnFailure = engine.RollBack
+	}
+	f.policy.StalePendingAfter, f.policy.IgnoreHealth = desired.StalePendingAfter, desired.IgnoreHealth
+	desired.Policy, desired.Render = f.policy, f.render
+	remedies := &desired.Remedies
+	remedies.Adopt, remedies.Recreate, remedies.SkipWait = "add --take-ownership", "add --recreate", "add --wait=false"
+	return desired, nil
+}
+
+func newDeployCommand() *cobra.Command {
+	var f deployFlags
+	var dryRun string
+	cmd := &cobra.Command{
+		Use:   "deploy RELEASE CHART",
+		Short: "Install or upgrade a release, in turn with other deploys",
+		Long: `Install or upgrade a release, as helm upgrade --install --wait does.
+
+CHART is a directory, an archive, an archive's URL, REPOSITORY/CHART, oci://HOST/PATH/CHART, or a
+name in --repo. Helm's repositories and registry logins are used.
+
+Deploys of one release take turns, in order of arrival. Run again after a kill, Ctrl-C or a failure,
+a deploy carries the same revision on. With unchanged inputs it adds no revision.`,
+		Example: `  windvane deploy shop ./chart -n prod -f prod.yaml --set tag=v2
+  windvane deploy shop oci://registry.example.com/charts/shop --version 1.4.0 --atomic`,
+		Args: cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := f.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			switch dryRun {
+			case "none", "false":
+				return f.deploy(cmd, c, args[0], args[1])
+			case "server", "client", "true":
+				report, err := f.preview(cmd, c, args[0], args[1])
+				if err != nil {
+					return err
+				}
+				return f.output.printReports(cmd, report)
+			}
+			return fmt.Errorf("--dry-run is %q, and not server, client or none", dryRun)
+		},
+	}
+	f.bind(cmd)
+	cmd.Flags().StringVar(&dryRun, "dry-run", "none", "write nothing, and print what diff would; client reads the cluster too")
+	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
+	return cmd
+}
+
+func (f *deployFlags) deploy(cmd *cobra.Command, c *connection, name, chart string) error {
+	op, err := f.operation(cmd, c, name, chart)
+	if err != nil {
+		return err
+	}
+	end, err := c.operate(cmd, op)
+	if err != nil {
+		return err
+	}
+	if f.rollBack && end.failed != nil {
+		end.Message = strings.TrimSpace(end.Message + "\n  " + whyNoRollback(end.failed))
+	}
+	return f.output.conclude(cmd, end)
+}
+
+// whyNoRollback explains a failed revision that is still the highest.
+func whyNoRollback(history record.History) string {
+	switch head := history.Head(); {
+	case !head.Unfinished() || head.Journal.Action == record.Rollback:
+		return ""
+	case history.LastDeployed() == nil:
+		return "Unlike Helm, Windvane never uninstalls after a failure: that could delete data. To do so, use windvane uninstall."
+	case head.Journal.Failure == nil || head.Journal.HasHook(record.HookUnknown):
+		return "It is not rolled back while a hook's outcome is not known."
+	}
+	return "to roll back although a hook has run: add --rollback-after-migration"
+}

@@ -1,0 +1,169 @@
+// Package diff turns the engine's preview into a report that holds no secret.
+package diff
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+	"sigs.k8s.io/yaml"
+
+	"github.com/windvane-dev/windvane/internal/cli/term"
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// What becomes of an object.
+const (
+	create = "create"
+	change = "change"
+	prune  = "prune"
+	keep   = "keep"
+)
+
+// Report is what a deploy would do.
+type Report struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	// Action is empty if no revision would be made or carried on.
+	Action    record.Action `json:"action,omitempty"`
+	Revision  int           `json:"revision"`
+	Resumes   bool          `json:"resumes,omitempty"`
+	Objects   []Object      `json:"objects"`
+	Unchanged int           `json:"unchanged"`
+	Hooks     []Hook        `json:"hooks"`
+}
+
+// Object is an object that would be created, changed, pruned, or kept though it has left the chart.
+type Object struct {
+	Action     string `json:"action"`
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name"`
+	// Diff is the hunks of a unified diff.
+	Diff string `json:"diff,omitempty"`
+	// Refusal is why the API server would refuse the change.
+	Refusal string `json:"refusal,omitempty"`
+}
+
+// Hook is a hook that would run.
+type Hook struct {
+	Event  string `json:"event"`
+	Object string `json:"object"`
+}
+
+// New returns the report on a preview, whose bodies it changes.
+func New(release kube.Release, preview *engine.Preview) (*Report, error) {
+	r := &Report{
+		Name: release.Name, Namespace: release.Namespace, Action: preview.Action, Revision: preview.Revision, Resumes: preview.Resumes,
+		Objects: []Object{}, Hooks: []Hook{},
+	}
+	r.add(create, preview.Definitions.Missing...)
+	r.add(change, preview.Definitions.Outdated...)
+	masker := newMasker(preview)
+	for i := range preview.Applied {
+		if err := r.addApplied(&preview.Applied[i], masker); err != nil {
+			return nil, err
+		}
+	}
+	r.add(prune, preview.Pruned...)
+	r.add(keep, preview.Kept...)
+	for _, step := range preview.Hooks {
+		r.Hooks = append(r.Hooks, Hook{step.Event.String(), step.Object.Ref.String()})
+	}
+	return r, nil
+}
+
+func (r *Report) add(action string, refs ...kube.Ref) {
+	for _, ref := range refs {
+		r.Objects = append(r.Objects, Object{Action: action, APIVersion: ref.GVK().GroupVersion().String(), Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name})
+	}
+}
+
+func (r *Report) addApplied(applied *engine.ObjectPreview, masker *masker) error {
+	dropCopies(applied.Before)
+	dropCopies(applied.After)
+	switch {
+	case applied.Live == nil:
+		r.add(create, applied.Ref)
+	case applied.Refusal == "" && reflect.DeepEqual(applied.Before, applied.After):
+		r.Unchanged++
+		return nil
+	default:
+		r.add(change, applied.Ref)
+	}
+	object := &r.Objects[len(r.Objects)-1]
+	if object.Refusal = masker.secrets.Apply(applied.Refusal); object.Refusal != "" {
+		return nil
+	}
+	masker.mask(applied.Ref, applied.Before, applied.After)
+	var texts [2][]byte
+	for i, body := range []map[string]any{applied.Before, applied.After} {
+		if body == nil {
+			continue
+		}
+		var err error
+		if texts[i], err = yaml.Marshal(body); err != nil {
+			return fmt.Errorf("showing %s: %w", applied.Ref, err)
+		}
+	}
+	object.Diff = strings.TrimPrefix(udiff.Unified("live", "wanted", string(texts[0]), string(texts[1])), "--- live\n+++ wanted\n")
+	return nil
+}
+
+// Differs reports whether a deploy would change anything, if only by making a revision.
+func (r *Report) Differs() bool { return r.Action != "" || len(r.Objects) > 0 }
+
+// Refused reports whether the API server would refuse a change.
+func (r *Report) Refused() bool {
+	return slices.ContainsFunc(r.Objects, func(o Object) bool { return o.Refusal != "" })
+}
+
+// Text returns the diffs, the hooks and a summary.
+func (r *Report) Text(out term.Stream) string {
+	var text strings.Builder
+	counts := map[string]int{}
+	for i := range r.Objects {
+		counts[r.Objects[i].Action]++
+		text.WriteString(r.Objects[i].text(out))
+	}
+	for _, hook := range r.Hooks {
+		text.WriteString(out.Paint(term.Bold, fmt.Sprintf("run %s hook %s", hook.Event, hook.Object)) + "\n")
+	}
+	if !r.Differs() {
+		return fmt.Sprintf("%s: no changes. Revision %d is deployed with these inputs.\n", r.Name, r.Revision)
+	}
+	what := fmt.Sprintf("would %s, as revision %d", r.Action, r.Revision)
+	if r.Resumes {
+		what = fmt.Sprintf("would carry on the %s of revision %d", r.Action, r.Revision)
+	} else if r.Action == "" {
+		what = fmt.Sprintf("would correct drift from revision %d", r.Revision)
+	}
+	summary := fmt.Sprintf("%s: %s: %d to create, %d to change, %d to prune, %d to keep, %d unchanged.", r.Name, what,
+		counts[create], counts[change], counts[prune], counts[keep], r.Unchanged)
+	return strings.TrimLeft(strings.TrimRight(text.String(), "\n")+"\n\n", "\n") + out.Paint(term.Bold, summary) + "\n"
+}
+
+func (o *Object) text(out term.Stream) string {
+	title := o.Action + " " + kube.Ref{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}.String()
+	if o.Action == keep {
+		title += ", which has left the chart"
+	}
+	var text strings.Builder
+	text.WriteString(out.Paint(term.Bold, title) + "\n")
+	if o.Refusal != "" {
+		text.WriteString(out.Paint(term.Red, "This would fail: "+o.Refusal) + "\n\n")
+	}
+	styles := map[byte]term.Style{'+': term.Green, '-': term.Red, '@': term.Cyan}
+	for line := range strings.Lines(o.Diff) {
+		text.WriteString(out.Paint(styles[line[0]], strings.TrimSuffix(line, "\n")) + "\n")
+	}
+	if o.Diff != "" {
+		text.WriteString("\n")
+	}
+	return text.String()
+}

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/windvane-dev/windvane/internal/cli/operation"
+	"github.com/windvane-dev/windvane/internal/cli/progress"
+	"github.com/windvane-dev/windvane/internal/cli/subject"
+	"github.com/windvane-dev/windvane/internal/cli/term"
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+	"github.com/windvane-dev/windvane/internal/render"
+)
+
+// operationFlags are those of every command that drives a release itself.
+type operationFlags struct {
+	timeout, stalePendingAfter time.Duration
+	wait                       waitFlag
+	noHooks                    bool
+}
+
+func (f *operationFlags) bind(flags *pflag.FlagSet) {
+	f.wait = true
+	flags.DurationVar(&f.timeout, "timeout", engine.DefaultTimeout, "how long each hook may run, and a rollout may make no progress")
+	flags.VarPF(&f.wait, "wait", "", "wait until the objects are ready or, in an uninstall, gone").NoOptDefVal = "true"
+	flags.BoolVar(&f.noHooks, "no-hooks", false, "run no hooks")
+	bindStalePendingAfter(flags, &f.stalePendingAfter)
+}
+
+func bindStalePendingAfter(flags *pflag.FlagSet, into *time.Duration) {
+	flags.DurationVar(into, "stale-pending-after", engine.DefaultStalePendingAfter, "how long another tool's operation may show no sign of life before it counts as dead")
+}
+
+// waitFlag is a boolean that also takes the names of Helm 4's wait strategies.
+type waitFlag bool
+
+func (w *waitFlag) String() string { return fmt.Sprint(bool(*w)) }
+
+func (*waitFlag) Type() string { return "bool" }
+
+func (w *waitFlag) Set(value string) error {
+	wait, known := map[string]waitFlag{"true": true, "watcher": true, "legacy": true, "false": false, "hookOnly": false}[value]
+	if !known {
+		return errors.New("it must be true or false")
+	}
+	*w = wait
+	return nil
+}
+
+// desired returns what all such commands want. They end at the first failure.
+func (f *operationFlags) desired(c *connection, release kube.Release) (*engine.Desired, error) {
+	if f.timeout <= 0 {
+		return nil, errors.New("--timeout must be more than 0")
+	}
+	retry := c.suggest("retry", release)
+	if !f.wait {
+		retry += " --wait=false"
+	}
+	return &engine.Desired{
+		Release: release,
+		Operation: engine.Operation{
+			Timeout: f.timeout, HookTimeout: f.timeout, Wait: bool(f.wait), SkipHooks: f.noHooks,
+			OnFailure: engine.Halt, WithoutRollback: engine.Halt,
+		},
+		Policy:   engine.Policy{StalePendingAfter: f.stalePendingAfter, IgnoreHealth: !bool(f.wait)},
+		Remedies: engine.Remedies{Retry: retry},
+	}, nil
+}
+
+func newDriver() *engine.Driver { return engine.New(render.NewInProcess()).NewDriver() }
+
+// ending is how an operation ended.
+type ending struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	Revision  int    `json:"revision,omitempty"`
+	State     string `json:"state"`
+	Reason    string `json:"reason"`
+	Message   string `json:"message"`
+	Notes     string `json:"notes,omitempty"`
+
+	// failed is the history, if its head is the command's own revision and has failed.
+	failed record.History
+}
+
+// Text is empty for a failure, which goes to standard error.
+func (e *ending) Text(out term.Stream) string {
+	if e.State == engine.Stalled.String() {
+		return ""
+	}
+	text := out.Paint(term.Green, e.Name+": "+e.Message) + "\n"
+	if notes := strings.TrimSpace(e.Notes); notes != "" {
+		text += "\nNOTES:\n" + out.Paint(term.Plain, notes) + "\n"
+	}
+	return text
+}
+
+// operate runs op, with progress on standard error.
+func (c *connection) operate(cmd *cobra.Command, op *operation.Operation) (_ *ending, err error) {
+	ctx, desired := cmd.Context(), op.Desired
+	op.Driver, op.Client = newDriver(), c.Client
+	if op.Leases, err = coordinationclient.NewForConfig(c.config); err != nil {
+		return nil, err
+	}
+	if op.Pods, err = coreclient.NewForConfig(c.config); err != nil {
+		return nil, err
+	}
+	op.Display = progress.Start(ctx, term.NewStream(cmd.ErrOrStderr()))
+	defer op.Display.Close()
+	outcome, err := op.Run(ctx)
+	if err != nil && ctx.Err() != nil {
+		return nil, fmt.Errorf("%s: interrupted. Run the same command again to carry on", desired.Release.Name)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", desired.Release.Name, err)
+	}
+	end := &ending{Name: desired.Release.Name, Namespace: desired.Release.Namespace, State: outcome.State.String(), Reason: outcome.Reason, Message: outcome.Message}
+	if outcome.Reason == engine.ReasonClaimed {
+		end.Message += c.waysAroundClaim(ctx, desired)
+	}
+	if head := outcome.History.Head(); head != nil {
+		end.Revision = head.Number
+		if outcome.State == engine.Stalled && desired.Began(head) {
+			end.failed = outcome.History
+		}
+		if outcome.State == engine.Ready {
+			if end.Notes, err = op.Driver.WholeNotes(ctx, c.view(), desired, head); err != nil {
+				op.Display.Warn("Could not read the chart's notes: " + err.Error())
+			}
+		}
+	}
+	return end, nil
+}
+
+// waysAroundClaim suggests what to do with the object that manages a release, if that can be read.
+func (c *connection) waysAroundClaim(ctx context.Context, desired *engine.Desired) string {
+	found, err := subject.Find(ctx, c.Client, desired.Release.Namespace, desired.Release.Name)
+	if err != nil || found.Object == nil || found.Object.Owner() != found.History.Claim() {
+		return ""
+	}
+	if desired.Deletion != nil {
+		return "\n  to uninstall it: kubectl delete " + found.Object.Arguments()
+	}
+	return " Change that object instead.\n  to work on the release by hand: windvane suspend " + found.Object.Arguments() + c.contextFlags
+}
+
+// conclude prints an ending, and returns an error if it is a failure.
+func (f *format) conclude(cmd *cobra.Command, end *ending) error {
+	if err := f.print(cmd, end); err != nil || end.State != engine.Stalled.String() {
+		return err
+	}
+	return errors.New(end.Name + ": " + end.Message)
+}

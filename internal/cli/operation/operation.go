@@ -1,0 +1,216 @@
+// Package operation runs one operation on a release from a command: it waits
+// for its turn, steps the engine until there is an outcome, and leaves no lock.
+package operation
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/windvane-dev/windvane/internal/cli/progress"
+	"github.com/windvane-dev/windvane/internal/cli/queue"
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+const (
+	// ReasonOvertaken says that another tool made a higher revision while the command ran.
+	ReasonOvertaken = "Overtaken"
+
+	// tidyTimeout bounds what is done after the end, or an interruption.
+	tidyTimeout = 10 * time.Second
+)
+
+// Operation is what a command wants of a release, and its means.
+type Operation struct {
+	Desired *engine.Desired
+	// Prepare, if set, completes Desired from the history. It is called before
+	// each step until the command has a revision of its own.
+	Prepare func(context.Context, record.Store, record.History) error
+
+	Driver  *engine.Driver
+	Client  *kube.Client
+	Leases  coordinationclient.LeasesGetter
+	Pods    coreclient.PodsGetter
+	Display *progress.Display
+}
+
+// Run returns the engine's last outcome, which is Ready, Stalled or Gone.
+func (o *Operation) Run(ctx context.Context) (engine.Outcome, error) {
+	r := &run{Operation: o, woken: make(chan struct{}, 1), check: func() error { return nil }}
+	watcher := kube.NewWatcher(r.wake)
+	defer watcher.Close()
+	r.view = watcher.View(o.Client)
+	o.Desired.Holder = record.Holder{ID: rand.Text(), Name: describeSelf()}
+	if err := o.Driver.CreateNamespace(ctx, r.view, o.Desired); err != nil {
+		return engine.Outcome{}, err
+	}
+	ticket, err := r.join(ctx)
+	if err != nil {
+		return engine.Outcome{}, err
+	}
+	if ticket != nil {
+		defer r.tidy(ctx, "Could not leave the queue", ticket.Leave)
+		if err := ticket.Await(ctx, r.tellQueue); err != nil {
+			return engine.Outcome{}, err
+		}
+		o.Desired.Holder.Lease, r.check = queue.LeaseName(o.Desired.Release.Name), ticket.Check
+	}
+	outcome, err := r.drive(kube.WithFence(ctx, r.check))
+	if err != nil || (outcome.State == engine.Stalled && outcome.Observed) {
+		r.tidy(ctx, "Could not unlock the release; windvane doctor --fix does that", func(ctx context.Context) error {
+			return o.Driver.Leave(ctx, r.view, o.Desired)
+		})
+	}
+	return outcome, err
+}
+
+// run is one call of Run.
+type run struct {
+	*Operation
+	view  *kube.View
+	woken chan struct{}
+	check func() error
+	// own is the number of the command's revision, once it has one.
+	own int
+	// hook is the one that is waited for, and hookSince when this command began to.
+	hook      kube.Ref
+	hookSince time.Time
+}
+
+func (r *run) wake() {
+	select {
+	case r.woken <- struct{}{}:
+	default:
+	}
+}
+
+// join returns no ticket where there can be no queue. The engine still keeps commands apart there.
+func (r *run) join(ctx context.Context) (*queue.Ticket, error) {
+	release, holder := r.Desired.Release, r.Desired.Holder
+	ticket, err := queue.Join(ctx, r.Leases.Leases(release.Namespace), release.Name, queue.Member{ID: holder.ID, Name: holder.Name})
+	switch {
+	case apierrors.IsNotFound(err) || kube.IsNamespaceTerminating(err): // the chart may hold its namespace
+		return nil, nil
+	case apierrors.IsForbidden(err):
+		r.Display.Warn("With no right to get, create and update Leases, commands take turns in no particular order.")
+		return nil, nil
+	}
+	return ticket, err
+}
+
+func (r *run) tellQueue(ahead []queue.Member) {
+	news := "Waiting for " + ahead[0].Name
+	if len(ahead) > 1 {
+		news += fmt.Sprintf(", and %d more ahead", len(ahead)-1)
+	}
+	r.Display.Status("queued", news+".")
+}
+
+// tidy runs also after an interruption.
+func (r *run) tidy(ctx context.Context, failure string, do func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+	defer cancel()
+	if err := do(ctx); err != nil {
+		r.Display.Warn(fmt.Sprintf("%s: %v", failure, err))
+	}
+}
+
+func (r *run) drive(ctx context.Context) (engine.Outcome, error) {
+	logs := r.Display.HookLogs(r.Pods)
+	defer logs.Close()
+	for {
+		if r.Prepare != nil && r.own == 0 {
+			if err := r.PrepareFrom(ctx, r.view); err != nil {
+				return engine.Outcome{}, err
+			}
+		}
+		outcome := r.Driver.Step(ctx, r.view, r.Desired)
+		r.view.Watcher.Sweep()
+		if err := r.check(); errors.Is(err, queue.ErrLost) {
+			return outcome, err
+		} else if ctx.Err() != nil && outcome.State != engine.Ready && outcome.State != engine.Gone {
+			return outcome, ctx.Err()
+		}
+		r.noteOwnRevision(&outcome)
+		r.bearWithHook(&outcome)
+		last := outcome.State != engine.Working
+		r.Display.Step(&outcome, last)
+		if last {
+			return outcome, nil
+		}
+		logs.Follow(ctx, outcome.Hook)
+		if err := r.pause(ctx, outcome.Next); err != nil {
+			return outcome, err
+		}
+	}
+}
+
+// PrepareFrom calls Prepare with the history as it is now.
+func (o *Operation) PrepareFrom(ctx context.Context, view *kube.View) error {
+	store := record.Store{View: view, Release: o.Desired.Release}
+	for {
+		history, err := store.History(ctx)
+		if err == nil {
+			err = o.Prepare(ctx, store, history)
+		}
+		if !errors.Is(err, record.ErrStale) {
+			return err
+		}
+		if err := store.Refresh(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// noteOwnRevision limits the command to one revision. A controller would undo
+// a `helm rollback` that overtakes it; a pipeline must not.
+func (r *run) noteOwnRevision(outcome *engine.Outcome) {
+	head := outcome.History.Head()
+	if r.own == 0 && r.Desired.Deletion == nil && r.Desired.Began(head) {
+		r.own = head.Number
+		r.Desired.Obstacle = &engine.Obstacle{
+			Reason: ReasonOvertaken, Stalled: true,
+			Message: fmt.Sprintf("Revision %d was overtaken: another tool changed the release's history meanwhile.", r.own),
+		}
+	}
+	if r.own > 0 && head != nil && head.Number > r.own && !r.Desired.Began(head) {
+		outcome.Verdict = *r.Desired.Obstacle.Verdict()
+	}
+}
+
+// bearWithHook gives a hook that an earlier command started this command's whole timeout.
+func (r *run) bearWithHook(outcome *engine.Outcome) {
+	if outcome.Hook == nil {
+		return
+	} else if *outcome.Hook != r.hook {
+		r.hook, r.hookSince = *outcome.Hook, time.Now()
+	}
+	left := r.Desired.Operation.HookTimeout - time.Since(r.hookSince)
+	if outcome.Reason == engine.ReasonHookOverdue && left > 0 {
+		if outcome.State = engine.Working; outcome.Next == 0 || left < outcome.Next {
+			outcome.Next = left
+		}
+	}
+}
+
+func (r *run) pause(ctx context.Context, next time.Duration) error {
+	var due <-chan time.Time
+	if next > 0 {
+		due = time.After(next)
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-r.woken:
+	case <-due:
+	}
+	return nil
+}

@@ -1,0 +1,38 @@
+package operation
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/windvane-dev/windvane/internal/cli/helmargs"
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// Reusing returns a Prepare that sets the chart and values, with those of the
+// revision before as reuse says. That is the revision which is deployed when
+// the command's turn has come, not when it began to wait.
+func Reusing(desired *engine.Desired, reuse *helmargs.Reuse, given helmargs.Inputs) func(context.Context, record.Store, record.History) error {
+	var prepared bool
+	var from types.UID
+	return func(ctx context.Context, store record.Store, history record.History) error {
+		desired.Obstacle = nil
+		if head := history.Head(); head != nil && head.Busy() && head.Journal == nil && reuse.Needed(given) {
+			// Helm may commit in the midst of the step, which must then not start from the values before.
+			desired.Obstacle = &engine.Obstacle{Reason: engine.ReasonProgressing, Message: fmt.Sprintf("Revision %d has ended.", head.Number), Retry: time.Millisecond}
+		}
+		base, uid := helmargs.Base(history), types.UID("")
+		if base != nil {
+			uid = base.Live.UID
+		}
+		if prepared && uid == from {
+			return nil
+		}
+		inputs, err := reuse.Apply(ctx, store, base, given)
+		desired.Chart, desired.Values, prepared, from = inputs.Chart, inputs.Values, err == nil, uid
+		return err
+	}
+}

@@ -1,0 +1,267 @@
+// Package status says how releases stand, and waits for the outcome of one.
+package status
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"helm.sh/helm/v4/pkg/release/common"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/windvane-dev/windvane/internal/cli/subject"
+	"github.com/windvane-dev/windvane/internal/controller"
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+const readsAtOnce = 8
+
+// The states that are not the engine's.
+const (
+	// stateDeployed is a release that no controller watches over, whose objects have not been looked at.
+	stateDeployed    = "Deployed"
+	stateUnhealthy   = "Unhealthy"
+	stateUninstalled = "Uninstalled"
+)
+
+// Reader reads statuses.
+type Reader struct {
+	Engine *engine.Engine
+	View   *kube.View
+	// Suggest returns a windvane command about a release.
+	Suggest           func(verb string, release kube.Release) string
+	StalePendingAfter time.Duration
+}
+
+// Status is how one release stands.
+type Status struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	ManagedBy string `json:"managedBy,omitempty"`
+	State     string `json:"state"`
+	Message   string `json:"message"`
+	// Next suggests commands.
+	Next     []string `json:"next,omitempty"`
+	Revision int      `json:"revision,omitempty"`
+	Chart    string   `json:"chart,omitempty"`
+	// Phase is set while an operation of Windvane's is unfinished, such as "upgrade: wait".
+	Phase   string    `json:"phase,omitempty"`
+	Updated time.Time `json:"updated,omitzero"`
+
+	// The rest is only in the status of a single release.
+	Objects   int        `json:"objects,omitempty"`
+	Unhealthy []string   `json:"unhealthy,omitempty"`
+	History   []Revision `json:"history,omitempty"`
+	// Outcome is how a wait ended.
+	Outcome Outcome `json:"outcome,omitempty"`
+}
+
+// Revision is an entry of the history.
+type Revision struct {
+	Revision    int           `json:"revision"`
+	Status      common.Status `json:"status"`
+	Chart       string        `json:"chart,omitempty"`
+	Updated     time.Time     `json:"updated"`
+	Description string        `json:"description,omitempty"`
+}
+
+// List returns the Helm releases and the Releases of a namespace, or with "" of all.
+func (r *Reader) List(ctx context.Context, namespace string) (*Table, error) {
+	subjects, err := subject.All(ctx, r.View.Client, namespace)
+	if err != nil {
+		return nil, err
+	}
+	table := &Table{Releases: make([]*Status, len(subjects)), namespaces: namespace == ""}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(readsAtOnce)
+	for i, found := range subjects {
+		group.Go(func() (err error) {
+			table.Releases[i], err = r.summary(ctx, found)
+			if head := found.History.Head(); err == nil && head != nil && table.Releases[i].Chart == "" {
+				var entry Revision
+				entry, err = r.revision(ctx, found.Release, head)
+				table.Releases[i].Chart = entry.Chart
+			}
+			return err
+		})
+	}
+	return table, group.Wait()
+}
+
+// Describe adds the history and the unhealthy objects to a release's status.
+func (r *Reader) Describe(ctx context.Context, found *subject.Subject) (*Status, error) {
+	const shown = 10
+	s, err := r.summary(ctx, found)
+	if err != nil {
+		return nil, err
+	}
+	for _, revision := range found.History[max(len(found.History)-shown, 0):] {
+		entry, err := r.revision(ctx, found.Release, revision)
+		if err != nil {
+			return nil, err
+		}
+		s.History, s.Chart = append(s.History, entry), entry.Chart
+	}
+	head := found.History.Installed().Head()
+	if head == nil || head.Status == common.StatusUninstalling {
+		return s, nil
+	} else if head.Unfinished() && head.Journal.Phase == record.PreHooks {
+		head = found.History.LastDeployed() // nothing of the head has been applied
+	}
+	if head != nil {
+		err = r.addHealth(ctx, s, found, head)
+	}
+	return s, err
+}
+
+func (r *Reader) addHealth(ctx context.Context, s *Status, found *subject.Subject, revision *record.Revision) (err error) {
+	desired := r.desired(found.Release)
+	if found.Object != nil {
+		desired.HealthRules = found.Object.HealthRules()
+	}
+	s.Unhealthy, s.Objects, err = r.Engine.NewDriver().Unready(ctx, r.View, desired, revision)
+	if _, corrupt := errors.AsType[*record.CorruptError](err); corrupt {
+		s.Next = append(s.Next, "a record is corrupt: "+r.Suggest("doctor", found.Release))
+		return nil
+	} else if apierrors.IsForbidden(err) || errors.Is(err, record.ErrStale) {
+		return nil
+	}
+	if s.State == stateDeployed && len(s.Unhealthy) > 0 {
+		s.State = stateUnhealthy
+	}
+	return err
+}
+
+func (r *Reader) desired(release kube.Release) *engine.Desired {
+	return &engine.Desired{Release: release, Policy: engine.Policy{StalePendingAfter: r.StalePendingAfter}}
+}
+
+// revision reads a record as it is now.
+func (r *Reader) revision(ctx context.Context, release kube.Release, revision *record.Revision) (Revision, error) {
+	entry := Revision{Revision: revision.Number, Status: revision.Status, Updated: revision.Live.Written}
+	var secret struct {
+		Data struct{ Release []byte } `json:"data"`
+	}
+	if live, err := r.View.Get(ctx, record.Store{Release: release}.Ref(revision.Number), &secret); live == nil {
+		return entry, err
+	}
+	stored, corrupt := record.DecodeRelease(secret.Data.Release)
+	if corrupt != nil || stored.Info == nil {
+		entry.Description = "The record is corrupt"
+		return entry, nil //nolint:nilerr // that is the news about it
+	}
+	entry.Updated, entry.Description = stored.Info.LastDeployed, stored.Info.Description
+	if revision.Status == common.StatusFailed && revision.Journal == nil {
+		entry.Description = "See helm history" // another tool's error may quote a secret
+	}
+	if stored.Chart != nil && stored.Chart.Metadata != nil {
+		entry.Chart = stored.Chart.Metadata.Name + "-" + stored.Chart.Metadata.Version
+	}
+	return entry, nil
+}
+
+func (r *Reader) summary(ctx context.Context, found *subject.Subject) (*Status, error) {
+	s := &Status{Name: found.Release.Name, Namespace: found.Release.Namespace}
+	head := found.History.Head()
+	if head != nil {
+		s.Revision, s.Updated = head.Number, head.Live.Written
+		if journal := head.Journal; journal != nil && journal.Chart.Name != "" {
+			s.Chart = journal.Chart.Name + "-" + journal.Chart.Version
+		}
+		if head.Unfinished() {
+			s.Phase = fmt.Sprintf("%s: %s", head.Journal.Action, head.Journal.Phase)
+		}
+	}
+	if object := found.Object; object != nil {
+		s.ManagedBy = object.String()
+		s.fromObject(object)
+		return s, nil
+	}
+	if claim := found.History.Claim(); !claim.IsZero() {
+		s.ManagedBy = claim.String() + " (gone, or not readable)"
+	}
+	return s, r.fromRecords(ctx, s, found.Release, head)
+}
+
+func (s *Status) fromObject(object *subject.Object) {
+	state, message := objectState(object)
+	lines := strings.Split(message, "\n  ")
+	s.State, s.Message, s.Next = state.String(), lines[0], lines[1:]
+	if object.Suspended() {
+		s.State, s.Next = engine.Suspended.String(), append(s.Next, "to resume it: windvane resume "+object.Arguments())
+	}
+}
+
+// objectState reads the conditions, which count only for the present generation and request to retry.
+func objectState(object *subject.Object) (engine.State, string) {
+	conditions := object.Status.Conditions
+	ready := meta.FindStatusCondition(conditions, controller.ConditionReady)
+	switch {
+	case !object.Reported():
+		return engine.Working, fmt.Sprintf("No controller has reported on generation %d yet.", object.Metadata.Generation)
+	case object.RetryPending():
+		return engine.Working, "No controller has taken up the request to retry yet."
+	case meta.IsStatusConditionTrue(conditions, controller.ConditionStalled):
+		return engine.Stalled, meta.FindStatusCondition(conditions, controller.ConditionStalled).Message
+	case controller.IsReady(conditions, object.Metadata.Generation):
+		return engine.Ready, ready.Message
+	}
+	return engine.Working, ready.Message
+}
+
+func (r *Reader) fromRecords(ctx context.Context, s *Status, release kube.Release, head *record.Revision) error {
+	s.State, s.Message = engine.Stalled.String(), fmt.Sprintf("Revision %d is %s.", head.Number, cmp.Or(head.Status, common.StatusUnknown))
+	var failure *record.Failure
+	if head.Unfinished() {
+		failure = head.Journal.Failure
+	}
+	switch {
+	case failure != nil && head.Journal.Action == record.Uninstall:
+		s.Message, s.Next = failure.Message, []string{"to carry on: run the same windvane uninstall again"}
+	case head.Busy():
+		return r.fromActivity(ctx, s, release, head)
+	case head.Deployed():
+		if s.State = stateDeployed; head.Journal != nil && head.Journal.Action == record.Rollback {
+			s.Message = fmt.Sprintf("Rolled back, as revision %d, because %s", head.Number, head.Journal.Cause)
+		}
+	case head.Status == common.StatusUninstalled:
+		s.State = stateUninstalled
+	case head.Unfinished():
+		if s.Next = []string{"to carry it on: " + r.Suggest("retry", release)}; failure != nil {
+			s.Message = failure.Message
+		}
+	case head.Status == common.StatusFailed:
+		s.Next = []string{"to go forward: helm upgrade, or windvane deploy"}
+	default:
+		s.Next = []string{"to examine the records: " + r.Suggest("doctor", release)}
+	}
+	return nil
+}
+
+func (r *Reader) fromActivity(ctx context.Context, s *Status, release kube.Release, head *record.Revision) error {
+	activity, err := r.Engine.NewDriver().Activity(ctx, r.View, r.desired(release), head)
+	switch {
+	case errors.Is(err, record.ErrStale):
+		activity, err = engine.Activity{Live: true, Why: "its record has just changed"}, nil
+	case s.ManagedBy != "" && head.Journal != nil && head.Journal.Holder.Name == "":
+		activity = engine.Activity{Live: true, Why: "an object began it"}
+	}
+	s.Message = fmt.Sprintf("Revision %d is %s: %s.", head.Number, head.Status, activity.Why)
+	if activity.Live {
+		s.State = engine.Working.String()
+		return err
+	}
+	s.Next = []string{"to unlock the release: " + r.Suggest("doctor", release) + " --fix"}
+	if head.Unfinished() && head.Journal.Action != record.Uninstall {
+		s.Next = slices.Insert(s.Next, 0, "to carry it on: "+r.Suggest("retry", release))
+	}
+	return err
+}

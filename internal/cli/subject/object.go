@@ -1,0 +1,157 @@
+package subject
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/windvane-dev/windvane/api/v1alpha1"
+	"github.com/windvane-dev/windvane/internal/controller"
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/frontend/release"
+	"github.com/windvane-dev/windvane/internal/health"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+const (
+	discoveryAge = time.Minute
+	fluxGroup    = "helm.toolkit.fluxcd.io"
+	fieldManager = "windvane-cli"
+)
+
+// ReleaseKind returns the kind of Windvane's own Release.
+func ReleaseKind() schema.GroupVersionKind { return v1alpha1.GroupVersion.WithKind("Release") }
+
+// Object is what the objects that manage releases have in common.
+type Object struct {
+	Ref      kube.Ref          `json:"-"`
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	// Spec is the chart's values in an operator's own kind, so a field may be of any type.
+	Spec   map[string]any `json:"spec"`
+	Status struct {
+		Conditions       []metav1.Condition `json:"conditions"`
+		LastHandledRetry string             `json:"lastHandledRetry"`
+	} `json:"status"`
+}
+
+// Read returns nil if there is no such object.
+func Read(ctx context.Context, client *kube.Client, ref kube.Ref) (*Object, error) {
+	object := &Object{Ref: ref}
+	if live, err := client.Get(ctx, ref, object); live == nil {
+		return nil, err
+	}
+	return object, nil
+}
+
+// String names the object as kubectl does.
+func (o *Object) String() string {
+	return strings.ToLower(o.Ref.GroupKind().String()) + "/" + o.Ref.Name
+}
+
+// Owner returns the object as a record's claim names it.
+func (o *Object) Owner() record.Owner {
+	return record.NewOwner(o.Ref.GroupKind(), o.Ref.Namespace, o.Ref.Name)
+}
+
+// hasOwnSpec reports whether the spec is a Release's or Flux's, and not a chart's values.
+func (o *Object) hasOwnSpec() bool { return o.Ref.Is(ReleaseKind()) || o.Ref.Group == fluxGroup }
+
+func (o *Object) specText(field string) string {
+	if text, ok := o.Spec[field].(string); ok && o.hasOwnSpec() {
+		return text
+	}
+	return ""
+}
+
+// Release returns the object's Helm release. For kinds other than Release, only a record's claim settles the name.
+func (o *Object) Release() kube.Release {
+	namespace := o.specText("targetNamespace")
+	if o.Ref.Group == fluxGroup {
+		namespace = o.specText("storageNamespace")
+	}
+	return kube.Release{Namespace: cmp.Or(namespace, o.Ref.Namespace), Name: record.ReleaseName(cmp.Or(o.specText("releaseName"), o.Ref.Name))}
+}
+
+// Suspended reports whether the object's field or annotation suspends it.
+func (o *Object) Suspended() bool {
+	return (o.hasOwnSpec() && o.Spec["suspend"] == true) || o.Metadata.Annotations[engine.SuspendAnnotation] == "true"
+}
+
+// Reported reports whether the status is about the present generation.
+func (o *Object) Reported() bool {
+	ready := meta.FindStatusCondition(o.Status.Conditions, controller.ConditionReady)
+	return ready != nil && ready.ObservedGeneration == o.Metadata.Generation
+}
+
+// HealthRules returns a Release's. If they are malformed, its status says so and there are none.
+func (o *Object) HealthRules() []health.Rule {
+	var object v1alpha1.Release
+	var desired engine.Desired
+	if !o.Ref.Is(ReleaseKind()) || runtime.DefaultUnstructuredConverter.FromUnstructured(o.Spec, &object.Spec) != nil || release.Describe(&object, &desired) != nil {
+		return nil
+	}
+	return desired.HealthRules
+}
+
+// RetryPending reports whether a Release's status is from before the last request to retry.
+func (o *Object) RetryPending() bool {
+	return o.Ref.Is(ReleaseKind()) && o.Metadata.Annotations[controller.RetryAnnotation] != o.Status.LastHandledRetry
+}
+
+// patch is a JSON merge patch, in which null removes.
+type patch struct {
+	Metadata struct {
+		Annotations map[string]*string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec struct {
+		Suspend *bool `json:"suspend"`
+	} `json:"spec,omitzero"`
+}
+
+// SetSuspended suspends or resumes the object: by spec.suspend where its kind has that, and else by annotation.
+func (o *Object) SetSuspended(ctx context.Context, client *kube.Client, suspended bool) error {
+	var p patch
+	if o.hasOwnSpec() {
+		p.Spec.Suspend = &suspended
+	}
+	if !suspended {
+		p.Metadata.Annotations = map[string]*string{engine.SuspendAnnotation: nil}
+	} else if !o.hasOwnSpec() {
+		p.Metadata.Annotations = map[string]*string{engine.SuspendAnnotation: new("true")}
+	}
+	return o.send(ctx, client, &p)
+}
+
+// AskRetry asks the object's controller to retry now.
+func (o *Object) AskRetry(ctx context.Context, client *kube.Client) error {
+	var p patch
+	p.Metadata.Annotations = map[string]*string{controller.RetryAnnotation: new(NewRetryRequest())}
+	return o.send(ctx, client, &p)
+}
+
+// NewRetryRequest returns a value that no earlier request to retry has had.
+func NewRetryRequest() string { return time.Now().UTC().Format(time.RFC3339Nano) }
+
+func (o *Object) send(ctx context.Context, client *kube.Client, p *patch) error {
+	if _, err := client.Write(ctx, o.Ref, kube.Write{Patch: types.MergePatchType, Body: p, Manager: fieldManager}); err != nil {
+		return fmt.Errorf("changing %s: %w", o.Ref, err)
+	}
+	return nil
+}
+
+// Arguments name the object in a kubectl or windvane command. Kinds and names hold nothing that a shell would read.
+func (o *Object) Arguments() string {
+	if o.Ref.Namespace == "" {
+		return o.String()
+	}
+	return o.String() + " -n " + o.Ref.Namespace
+}

@@ -1,0 +1,89 @@
+// Package term knows whether output goes to a terminal, and colours it if so.
+package term
+
+import (
+	"io"
+	"os"
+	"strings"
+	"unicode"
+
+	"golang.org/x/term"
+)
+
+// Style is an ANSI graphic rendition.
+type Style string
+
+// The styles in use.
+const (
+	Plain  Style = ""
+	Bold   Style = "1"
+	Faint  Style = "2"
+	Red    Style = "31"
+	Green  Style = "32"
+	Yellow Style = "33"
+	Cyan   Style = "36"
+)
+
+// Stream is standard output or standard error.
+type Stream struct {
+	io.Writer
+	// Terminal says that a person watches, and that a line can be drawn again.
+	Terminal bool
+	Colour   bool
+
+	descriptor int
+}
+
+// NewStream looks at where w leads, and at NO_COLOR and TERM.
+func NewStream(w io.Writer) Stream {
+	s := Stream{Writer: w}
+	if file, ok := w.(*os.File); ok {
+		s.descriptor = int(file.Fd())
+		s.Terminal = term.IsTerminal(s.descriptor) && os.Getenv("TERM") != "dumb"
+	}
+	s.Colour = s.Terminal && os.Getenv("NO_COLOR") == ""
+	return s
+}
+
+// Width returns how many columns the terminal has now.
+func (s Stream) Width() int {
+	const usual = 80
+	if width, _, err := term.GetSize(s.descriptor); err == nil && width > 0 {
+		return width
+	}
+	return usual
+}
+
+// Paint returns text in a style, and with no control character of its own
+// but tabs and line feeds: much of what is shown was written by others.
+func (s Stream) Paint(style Style, text string) string {
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, strings.ReplaceAll(text, "\r\n", "\n"))
+	if !s.Colour || style == Plain {
+		return text
+	}
+	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
+}
+
+// Cut shortens text to at most width characters.
+func Cut(text string, width int) string {
+	if runes := []rune(text); len(runes) > width {
+		return string(runes[:max(width-1, 0)]) + "…"
+	}
+	return text
+}
+
+// Quote returns text as one word of a shell command.
+func Quote(text string) string {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:@=+,", r)
+	}
+	if text != "" && !strings.ContainsFunc(text, special) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
