@@ -1,0 +1,69 @@
+package flux
+
+import (
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+)
+
+func newOperation(timeout metav1.Duration, disableWait, disableWaitForJobs, disableHooks bool) engine.Operation {
+	return engine.Operation{
+		Timeout: timeout.Duration, HookTimeout: timeout.Duration, Wait: !disableWait, WaitForJobs: !disableWaitForJobs, SkipHooks: disableHooks,
+	}
+}
+
+func (o Options) installOperation(hr *helmv2.HelmRelease) engine.Operation {
+	install := hr.GetInstall()
+	operation := newOperation(install.GetTimeout(hr.GetTimeout()), install.DisableWait, install.DisableWaitForJobs, install.DisableHooks)
+	if operation.CRDs = crdPolicy(install.CRDs); install.CRDs == "" && install.SkipCRDs { //nolint:staticcheck // deprecated, and still in the API
+		operation.CRDs = engine.SkipCRDs
+	}
+	answerFailure(&operation, install.GetRetry(o.Gates.DefaultToRetryOnFailure), install.GetRemediation())
+	return operation
+}
+
+func (o Options) upgradeOperation(hr *helmv2.HelmRelease) engine.Operation {
+	upgrade := hr.GetUpgrade()
+	operation := newOperation(upgrade.GetTimeout(hr.GetTimeout()), upgrade.DisableWait, upgrade.DisableWaitForJobs, upgrade.DisableHooks)
+	operation.CRDs = crdPolicy(upgrade.CRDs)
+	answerFailure(&operation, upgrade.GetRetry(o.Gates.DefaultToRetryOnFailure), upgrade.GetRemediation())
+	return operation
+}
+
+func rollbackOperation(hr *helmv2.HelmRelease) engine.Operation {
+	rollback := hr.GetRollback()
+	return newOperation(rollback.GetTimeout(hr.GetTimeout()), rollback.DisableWait, rollback.DisableWaitForJobs, rollback.DisableHooks)
+}
+
+func uninstallOperation(hr *helmv2.HelmRelease) engine.Operation {
+	uninstall := hr.GetUninstall()
+	return newOperation(uninstall.GetTimeout(hr.GetTimeout()), uninstall.DisableWait, true, uninstall.DisableHooks)
+}
+
+// crdPolicy defaults to Create for an upgrade too: helm-controller does, though its API reference says Skip.
+func crdPolicy(policy helmv2.CRDsPolicy) engine.CRDPolicy {
+	switch policy {
+	case helmv2.Skip:
+		return engine.SkipCRDs
+	case helmv2.CreateReplace:
+		return engine.UpgradeCRDs
+	default:
+		return engine.CreateCRDs
+	}
+}
+
+// answerFailure keeps the counts and the rollback that the spec asks for. Where Flux would uninstall, it halts.
+func answerFailure(operation *engine.Operation, retry helmv2.Retry, remediation helmv2.Remediation) {
+	switch {
+	case retry != nil:
+		operation.OnFailure, operation.RetryEvery = engine.KeepRetrying, retry.GetRetryInterval()
+	case remediation.GetRetries() < 0:
+		operation.OnFailure = engine.KeepRetrying
+	default:
+		operation.Retries, operation.OnFailure, operation.WithoutRollback = remediation.GetRetries(), engine.HaltButWatch, engine.HaltButWatch
+		if remediation.MustRemediateLastFailure() && remediation.GetStrategy() == helmv2.RollbackRemediationStrategy {
+			operation.OnFailure = engine.RollBack
+		}
+	}
+}

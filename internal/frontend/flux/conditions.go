@@ -1,0 +1,151 @@
+package flux
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/record"
+	"github.com/windvane-dev/windvane/internal/redact"
+)
+
+// maxDriftMessage stays well within what the API allows a condition.
+const maxDriftMessage = 4000
+
+// conditions writes an outcome as Flux's conditions.
+type conditions struct {
+	hr      *helmv2.HelmRelease
+	outcome *engine.Outcome
+	// head is the highest revision, if it is the object's own.
+	head *record.Revision
+}
+
+func (c conditions) set(name string, status metav1.ConditionStatus, reason, message string) {
+	apimeta.SetStatusCondition(&c.hr.Status.Conditions, metav1.Condition{
+		Type: name, Status: status, Reason: reason, Message: message, ObservedGeneration: c.hr.Generation,
+	})
+}
+
+// setWhile keeps a condition that is either true or absent.
+func (c conditions) setWhile(holds bool, name, reason, message string) {
+	if holds {
+		c.set(name, metav1.ConditionTrue, reason, message)
+	} else {
+		apimeta.RemoveStatusCondition(&c.hr.Status.Conditions, name)
+	}
+}
+
+func (c conditions) report(desired *engine.Desired, unhonoured []string) {
+	if c.head != nil {
+		c.reportRelease()
+		c.reportTests(desired.Tests)
+		c.reportDrift(desired.Drift)
+	}
+	c.setWhile(len(unhonoured) > 0, unhonouredCondition, reasonUnhonoured, unhonouredMessage(unhonoured))
+	verdict := c.outcome.Verdict
+	tests := apimeta.FindStatusCondition(c.hr.Status.Conditions, helmv2.TestSuccessCondition)
+	if verdict.State == engine.Ready && desired.Tests == engine.RequireTests && tests != nil && tests.Status == metav1.ConditionFalse {
+		// helm-controller tests a revision after it is deployed.
+		verdict = engine.Verdict{State: engine.Stalled, Reason: engine.ReasonTestFailed, Message: tests.Message}
+	}
+	c.setWhile(verdict.State == engine.Working, meta.ReconcilingCondition, verdict.Reason, verdict.Message)
+	c.setWhile(verdict.State == engine.Stalled, meta.StalledCondition, verdict.Reason, verdict.Message)
+	c.reportReady(verdict, desired.Tests)
+}
+
+func (c conditions) reportReady(verdict engine.Verdict, tests engine.TestMode) {
+	source := helmv2.ReleasedCondition
+	if tests == engine.RequireTests && apimeta.IsStatusConditionTrue(c.hr.Status.Conditions, helmv2.TestSuccessCondition) {
+		source = helmv2.TestSuccessCondition
+	}
+	switch success := apimeta.FindStatusCondition(c.hr.Status.Conditions, source); {
+	case verdict.State == engine.Ready && success != nil:
+		c.set(meta.ReadyCondition, metav1.ConditionTrue, success.Reason, success.Message)
+	case verdict.State == engine.Ready:
+		c.set(meta.ReadyCondition, metav1.ConditionTrue, meta.SucceededReason, verdict.Message)
+	case verdict.State == engine.Working && verdict.Reason != engine.ReasonDependencyNotReady && verdict.Reason != reasonSourceNotReady:
+		// The flux CLI waits on Unknown, and gives up on False.
+		c.set(meta.ReadyCondition, metav1.ConditionUnknown, meta.ProgressingReason, verdict.Message)
+	default:
+		c.set(meta.ReadyCondition, metav1.ConditionFalse, fluxReason(verdict.Reason, c.head), verdict.Message)
+	}
+}
+
+func (c conditions) reportRelease() {
+	journal, latest := c.head.Journal, latestSnapshot(&c.hr.Status)
+	rolledBack := journal.Action == record.Rollback && c.head.Deployed()
+	switch {
+	case journal.Action == record.Rollback:
+		c.set(helmv2.ReleasedCondition, metav1.ConditionFalse, helmv2.UpgradeFailedReason, journal.Cause)
+	case journal.Failure != nil && journal.Failure.Reason != engine.ReasonTestFailed:
+		c.set(helmv2.ReleasedCondition, metav1.ConditionFalse, actionReason(journal.Action, "Failed"), journal.Failure.Message)
+	case latest != nil && latest.Version == c.head.Number && !c.head.Busy() && !journal.Abandoned:
+		c.set(helmv2.ReleasedCondition, metav1.ConditionTrue, actionReason(journal.Action, "Succeeded"), succeeded(string(journal.Action), latest))
+	}
+	c.setWhile(rolledBack, helmv2.RemediatedCondition, helmv2.RollbackSucceededReason, succeeded(string(record.Rollback), cmp.Or(latest, &helmv2.Snapshot{})))
+}
+
+// succeeded is worded as helm-controller words it: people's alerts and scripts match on that.
+func succeeded(action string, snapshot *helmv2.Snapshot) string {
+	return fmt.Sprintf("Helm %s succeeded for release %s with chart %s", action, snapshot.FullReleaseName(), snapshot.VersionedChartName())
+}
+
+func (c conditions) reportTests(mode engine.TestMode) {
+	latest := latestSnapshot(&c.hr.Status)
+	tested := mode != engine.NoTests && latest.HasBeenTested()
+	if tested && latest.HasTestInPhase(helmrelease.HookPhaseFailed.String()) {
+		c.set(helmv2.TestSuccessCondition, metav1.ConditionFalse, helmv2.TestFailedReason, "A test of release "+latest.FullReleaseName()+" failed.")
+		return
+	}
+	c.setWhile(tested, helmv2.TestSuccessCondition, helmv2.TestSucceededReason, succeeded("test", cmp.Or(latest, &helmv2.Snapshot{})))
+}
+
+func (c conditions) reportDrift(mode engine.DriftMode) {
+	if drift := c.outcome.Drift; mode == engine.IgnoreDrift || len(drift) > 0 {
+		c.setWhile(len(drift) > 0, helmv2.DriftedCondition, helmv2.DriftDetectedReason, redact.Shorten(strings.Join(drift, "\n"), maxDriftMessage))
+	} else {
+		c.set(helmv2.DriftedCondition, metav1.ConditionFalse, helmv2.NoDriftDetectedReason, "No drift detected against the cluster state")
+	}
+}
+
+// actionReason returns a reason such as UpgradeFailed.
+func actionReason(action record.Action, result string) string {
+	return strings.ToUpper(string(action[:1])) + string(action[1:]) + result
+}
+
+// fluxReason returns helm-controller's name for one of the engine's reasons, where it has one.
+func fluxReason(reason string, head *record.Revision) string {
+	switch reason {
+	case engine.ReasonInstalled:
+		return helmv2.InstallSucceededReason
+	case engine.ReasonUpgraded:
+		return helmv2.UpgradeSucceededReason
+	case engine.ReasonRolledBack:
+		return helmv2.RollbackSucceededReason
+	case engine.ReasonUninstalled:
+		return helmv2.UninstallSucceededReason
+	case engine.ReasonDeletionBlocked:
+		return helmv2.UninstallFailedReason
+	case engine.ReasonChartUnavailable:
+		return helmv2.ArtifactFailedReason
+	case engine.ReasonValuesUnavailable:
+		return "ValuesError"
+	case engine.ReasonRenderFailed, engine.ReasonRecordTooLarge, engine.ReasonKindNotServed, engine.ReasonObjectExists, engine.ReasonObjectRefused,
+		engine.ReasonImmutableField, engine.ReasonHookFailed, engine.ReasonHookUnknown, engine.ReasonJobFailed, engine.ReasonRolloutFailed:
+		switch {
+		case head == nil:
+			return helmv2.InstallFailedReason
+		case head.Deployed():
+			return helmv2.UpgradeFailedReason
+		}
+		return actionReason(head.Journal.Action, "Failed")
+	}
+	return reason
+}

@@ -1,0 +1,51 @@
+package flux
+
+import (
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+)
+
+// An inventory entry's ID is NAMESPACE_NAME_GROUP_KIND. In the name of an RBAC object, "__" stands for a colon.
+const (
+	idSeparator = "_"
+	idColon     = "__"
+)
+
+func inventoryOf(refs []kube.Ref) *helmv2.ResourceInventory {
+	inventory := &helmv2.ResourceInventory{Entries: make([]helmv2.ResourceRef, len(refs))}
+	for i, ref := range refs {
+		if ref.Group == rbacv1.GroupName {
+			ref.Name = strings.ReplaceAll(ref.Name, ":", idColon)
+		}
+		inventory.Entries[i] = helmv2.ResourceRef{ID: strings.Join([]string{ref.Namespace, ref.Name, ref.Group, ref.Kind}, idSeparator), Version: ref.Version}
+	}
+	return inventory
+}
+
+// memoOf skips entries that are malformed: anyone may have edited a status.
+func memoOf(status *helmv2.HelmReleaseStatus) (memo engine.Memo) {
+	if status.LastAttemptedReleaseAction == helmv2.ReleaseActionUninstall {
+		memo.Attempts = int(status.Failures)
+	}
+	if status.Inventory == nil {
+		return memo
+	}
+	for _, entry := range status.Inventory.Entries {
+		parts := strings.Split(entry.ID, idSeparator)
+		last := len(parts) - 1
+		if last < 3 {
+			continue
+		}
+		ref := kube.Ref{Namespace: parts[0], Name: strings.Join(parts[1:last-1], idSeparator), Group: parts[last-1], Kind: parts[last], Version: entry.Version}
+		if ref.Group == rbacv1.GroupName {
+			ref.Name = strings.ReplaceAll(ref.Name, idColon, ":")
+		}
+		memo.Inventory = append(memo.Inventory, ref)
+	}
+	return memo
+}

@@ -1,0 +1,81 @@
+package flux
+
+import (
+	"fmt"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
+	"github.com/windvane-dev/windvane/internal/controller"
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+const (
+	reasonRenamed = "ReleaseRenamed"
+	// uninstallAnnotation names the place of a release that the spec has left, and that may be uninstalled.
+	uninstallAnnotation = "windvane.dev/uninstall-previous"
+)
+
+// place is all that identifies a Helm release.
+type place struct {
+	release kube.Release
+	storage string
+}
+
+func (p place) String() string {
+	if p.storage == p.release.Namespace {
+		return p.release.String()
+	}
+	return p.release.String() + "@" + p.storage
+}
+
+func wantedPlace(hr *helmv2.HelmRelease) place {
+	return place{kube.Release{Namespace: hr.GetReleaseNamespace(), Name: record.ReleaseName(hr.GetReleaseName())}, hr.GetStorageNamespace()}
+}
+
+// recordedPlace returns the release that the status says was made for the object.
+func recordedPlace(hr *helmv2.HelmRelease) (_ place, ok bool) {
+	latest := latestSnapshot(&hr.Status)
+	if latest == nil || hr.Status.StorageNamespace == "" {
+		return place{}, false
+	}
+	return place{kube.Release{Namespace: latest.Namespace, Name: latest.Name}, hr.Status.StorageNamespace}, true
+}
+
+func isRenamed(hr *helmv2.HelmRelease) bool {
+	recorded, ok := recordedPlace(hr)
+	return ok && recorded != wantedPlace(hr)
+}
+
+// stallOnRename stands where Flux uninstalls the former release unasked.
+func stallOnRename(pass *controller.Pass) {
+	hr := asHelmRelease(pass.Object)
+	recorded, _ := recordedPlace(hr)
+	pass.Desired.Drift = engine.IgnoreDrift
+	pass.Obstruct(&engine.Obstacle{Reason: reasonRenamed, Stalled: true, Message: fmt.Sprintf(
+		"The spec now names Helm release %s, and %s is still installed. Undo the change to keep it.\n"+
+			"  to uninstall it, with its data, and install anew: kubectl annotate --overwrite %s %s=%[2]s",
+		wantedPlace(hr), recorded, pass.KubectlSubject(), uninstallAnnotation)})
+}
+
+// stepAside steps the release that the spec has left. The new one begins only
+// once the status has forgotten it, so that a crash cannot mix the two up.
+func stepAside(pass *controller.Pass, step func() engine.Outcome) engine.Outcome {
+	hr := asHelmRelease(pass.Object)
+	recorded, _ := recordedPlace(hr)
+	if hr.Annotations[uninstallAnnotation] == recorded.String() {
+		pass.Desired.Deletion, pass.Desired.Memo = &engine.Deletion{Since: time.Now()}, engine.Memo{}
+		describeDeletion(hr, pass.Desired.Deletion)
+		defer func() { pass.Desired.Deletion = nil }()
+	}
+	outcome := step()
+	if outcome.State == engine.Gone || (outcome.Observed && len(outcome.History.Installed()) == 0) {
+		controller.Remember[memory](pass).moved = true
+		return engine.Outcome{Events: outcome.Events, Verdict: engine.Verdict{
+			Reason: engine.ReasonProgressing, Message: fmt.Sprintf("Going on with Helm release %s.", wantedPlace(hr)),
+		}}
+	}
+	return outcome
+}
