@@ -31,6 +31,7 @@ type runOptions struct {
 	trusted                      []string
 	logging                      loggingOptions
 	watches                      watchesOptions
+	flux                         fluxOptions
 }
 
 // process is a controller process that is about to run.
@@ -46,7 +47,8 @@ func newRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run the controller",
-		Long: `Run the controller, which serves Release objects or, with --watches-file, an operator's own kinds.
+		Long: `Run the controller, which serves Release objects; with --watches-file, an operator's own kinds;
+or, with --flux, Flux's HelmRelease objects.
 
 It honours KUBECONFIG, and WATCH_NAMESPACE: a comma-separated list of the namespaces to serve, or empty for all.`,
 		Example: "  windvane run --leader-elect",
@@ -55,6 +57,9 @@ It honours KUBECONFIG, and WATCH_NAMESPACE: a comma-separated list of the namesp
 			p, err := o.newProcess()
 			if err != nil {
 				return err
+			}
+			if o.flux.enabled {
+				return o.serveFlux(cmd.Context(), p)
 			}
 			if o.watches.file != "" {
 				return o.serveWatches(cmd.Context(), p)
@@ -83,13 +88,14 @@ func (o *runOptions) bind(flags *pflag.FlagSet) {
 		"namespaces where a Release with no serviceAccountName has the controller's rights; by default its own, and * for all")
 	o.logging.bind(flags)
 	o.watches.bind(flags)
+	o.flux.bind(flags)
 }
 
 func (o *runOptions) newProcess() (*process, error) {
 	if o.workers < 1 {
 		return nil, errors.New("--max-concurrent-reconciles must be at least 1")
 	}
-	if err := o.watches.check(); err != nil {
+	if err := cmp.Or(o.watches.check(), o.flux.check()); err != nil {
 		return nil, err
 	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
