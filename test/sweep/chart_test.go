@@ -43,6 +43,8 @@ var (
 	claim        = template{"claim.yaml", schema.GroupVersionResource{Version: "v1", Resource: "persistentvolumeclaims"}}
 	config       = template{"config.yaml", schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}}
 	ownNamespace = template{"namespace.yaml", schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}}
+	podHook      = template{"podhook.yaml", schema.GroupVersionResource{Version: "v1", Resource: "pods"}}
+	accountHook  = template{"accounthook.yaml", schema.GroupVersionResource{Version: "v1", Resource: "serviceaccounts"}}
 	deployment   = template{"deployment.yaml", schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}}
 	statefulSet  = template{"statefulset.yaml", schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}}
 	hooks        = template{"hooks.yaml", schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}}

@@ -38,7 +38,7 @@ const (
 
 func stories() []*story {
 	return []*story{
-		install(), upgrade(), retry(), rollback(), adoption(), uninstall(),
+		install(), upgrade(), retry(), rollback(), adoption(), uninstall(), overtaken(), podHooked(),
 		prune(), takeover(), clientSide(), recreation(), crdUpgrade(), keepData(), orphan(), namespaced(), giveUp(),
 	}
 }
@@ -130,6 +130,34 @@ func uninstall() *story {
 		starts: map[string]int{"pre": 1, "post": 1, "shop": 1},
 		lost:   []string{ownCRD, "Deployment/shop", "PersistentVolumeClaim/shop", "Secret/shop"},
 		facts:  facts{firstRecord + ".kind": "", "Job/post.kind": ""},
+	}
+}
+
+// overtaken corrects the values of a first install that never gets ready. Its pre-install hook carries over.
+func overtaken() *story {
+	return &story{
+		name: "overtaken", templates: []template{secret, deployment, hooks},
+		when: func(r *run) {
+			r.Pods.Hold(node.Image("shop:v1"))
+			r.apply(wish{values: values{Tag: "v1", Pre: "pre-install"}})
+			r.awaitFact(firstRecord+".journal.phase", "wait")
+			r.AwaitStarts(name, 1)
+			r.deploy(wish{values: values{Tag: "v2", Pre: "pre-install"}})
+		},
+		statuses: []string{"pending-install failed", installed},
+		starts:   map[string]int{"pre": 1, "shop": 2},
+		facts:    facts{container + ".image": "shop:v2"},
+	}
+}
+
+// podHooked has a hook that is held back by a scheduling gate, and needs the hook before it.
+func podHooked() *story {
+	return &story{
+		name: "pod-hook", templates: []template{accountHook, podHook},
+		when:     deploys(values{}),
+		statuses: []string{installed},
+		starts:   map[string]int{"seed": 1},
+		lost:     []string{"Pod/seed", "ServiceAccount/seed"},
 	}
 }
 
