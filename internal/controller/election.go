@@ -84,6 +84,7 @@ func newElection(config *rest.Config, opts ElectionOptions, log logr.Logger) (*e
 
 func (e *election) campaign(ctx context.Context) error {
 	for ctx.Err() == nil {
+		leader.WithLabelValues(e.lock.Describe()).Set(0)
 		elector, err := leaderelection.NewLeaderElector(e.config)
 		if err != nil {
 			return err
@@ -102,6 +103,7 @@ func (e *election) lead(ctx context.Context) {
 		return nil
 	}}
 	e.log.Info("Leading", "lease", e.lock.Describe())
+	leader.WithLabelValues(e.lock.Describe()).Set(1)
 	e.term.Store(leading)
 	e.changed()
 	<-ctx.Done()

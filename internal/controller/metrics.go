@@ -24,6 +24,10 @@ var (
 		Name: "windvane_events_total",
 		Help: "What has happened to releases, by reason, such as Upgraded, Resumed, Retrying or DriftCorrected.",
 	}, []string{"kind", "reason"})
+	leader = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "windvane_leader",
+		Help: "1 while this process holds the Lease, and 0 while it stands by.",
+	}, []string{"lease"})
 )
 
 func (l *loop) measure(p *Pass, outcome *engine.Outcome) {
