@@ -13,7 +13,7 @@ KILLS ?= 500
 SEED ?= 1
 LIMIT ?= 30m
 
-.PHONY: build tools sandbox-tools generate check-generated test sweep chaos lint demo sandbox bench
+.PHONY: build tools sandbox-tools generate check-generated test sweep chaos lint demo sandbox bench image dist FORCE
 
 build:
 	go build -ldflags '-s -w' -o $(WINDVANE) ./cmd/windvane
@@ -24,14 +24,21 @@ tools: sandbox-tools
 sandbox-tools:
 	@hack/tools.sh $(SANDBOX_TOOLS)
 
+GENERATED := api charts deploy docs/api.md
+
 generate:
-	@hack/tools.sh controller-gen
+	@hack/tools.sh controller-gen helm4
 	.tools/controller-gen object crd paths=./api/... output:crd:dir=api/v1alpha1
+	cp api/v1alpha1/windvane.dev_releases.yaml charts/windvane/files/
+	hack/manifest.sh > deploy/windvane.yaml
+	go run ./hack/apidocs > docs/api.md
 
 check-generated:
-	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R api "$$before" && \
+	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && tar -cf - $(GENERATED) | tar -xf - -C "$$before" && \
 	$(MAKE) --no-print-directory generate && \
-	{ diff -ru "$$before/api" api || { echo 'Generated files were out of date: commit the new ones.' >&2; exit 1; }; }
+	for path in $(GENERATED); do \
+		diff -ru "$$before/$$path" $$path || { echo 'Generated files were out of date: commit the new ones.' >&2; exit 1; }; \
+	done
 
 test: build sandbox-tools
 	WINDVANE_BINARY=$(WINDVANE) go test -timeout 15m -parallel $(PARALLEL) $(TESTFLAGS) $(PACKAGES)
@@ -57,3 +64,20 @@ sandbox: build sandbox-tools
 
 bench: build sandbox-tools
 	@go run ./bench -windvane $(WINDVANE) $(BENCHFLAGS)
+
+# docs/install.md describes image and dist.
+VERSION ?= $(shell git describe --tags --always --dirty)
+RELEASEFLAGS ?= -trimpath
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+ARCHS ?= $(shell go env GOARCH)
+
+bin/%/windvane: FORCE
+	GOOS=$(*D) GOARCH=$(*F) go build $(RELEASEFLAGS) -o $@ \
+		-ldflags '-s -w -X github.com/windvane-dev/windvane/internal/cli.version=$(VERSION)' ./cmd/windvane
+
+image: $(ARCHS:%=bin/linux/%/windvane)
+	@mkdir -p dist
+	go run ./hack/image $(if $(IMAGE),-name $(IMAGE):$(VERSION),-name windvane:$(VERSION) -tarball dist/windvane-image.tar) $^
+
+dist: $(PLATFORMS:%=bin/%/windvane)
+	go run ./hack/release -version $(VERSION) $^
