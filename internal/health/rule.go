@@ -85,7 +85,9 @@ func (r Rule) judge(object *unstructured.Unstructured) *Unready {
 			continue
 		}
 		// A field that its controller has yet to write is an error in CEL.
-		if holds, err := Holds(test.expression, object.Object); err != nil {
+		if holds, err := Holds(test.expression, object.Object); err != nil && object.GroupVersionKind() == kube.Secret {
+			return &Unready{Message: "its health rule cannot be evaluated yet"} // the error may quote its data
+		} else if err != nil {
 			return &Unready{Message: "its health rule cannot be evaluated yet: " + err.Error()}
 		} else if holds {
 			return test.verdict

@@ -72,19 +72,25 @@ func Leaves(value any) []string {
 // message is about.
 func (s *Set) Allow(names ...string) { s.public = append(s.public, names...) }
 
-// Apply returns text with each secret masked: plain, quoted, line by line, or in base64.
+// Apply returns text with each secret masked: plain, quoted, folded, line by line, or in base64.
 func (s *Set) Apply(text string) string {
 	if text == "" {
 		return ""
 	}
-	found := map[string]string{}
+	found, unfolded := map[string]string{}, unfold(text)
 	for secret := range s.secrets {
 		if slices.Contains(s.public, secret) {
 			continue
 		}
 		for form, mask := range forms(secret) {
-			if strings.Contains(text, form) {
+			switch flat := unfold(form); {
+			case strings.Contains(text, form):
 				found[form] = mask
+			case len(flat) < shortest:
+			case strings.Contains(text, flat):
+				found[flat] = mask
+			case strings.Contains(unfolded, flat):
+				return s.Apply(unfolded) // YAML has folded or indented it, so the text gives up its layout
 			}
 		}
 	}
@@ -94,6 +100,8 @@ func (s *Set) Apply(text string) string {
 	}
 	return text
 }
+
+func unfold(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 // forms maps each way in which a secret may show to what replaces it.
 func forms(secret string) map[string]string {
@@ -106,7 +114,7 @@ func forms(secret string) map[string]string {
 	}
 	inJSON, _ := json.Marshal(secret) //nolint:errcheck,errchkjson // a string always encodes
 	all := []string{secret, encoded, unquoted(strconv.Quote(secret)), unquoted(string(inJSON)), unquoted(strconv.Quote(unquoted(string(inJSON))))}
-	all = append(all, base64Cores(secret)...)
+	all = append(append(all, base64Cores(secret)...), strings.ReplaceAll(secret, "'", "''"))
 	for line := range strings.Lines(secret) {
 		all = append(all, strings.TrimSpace(line))
 	}
