@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"slices"
 	"time"
 
@@ -57,6 +58,7 @@ func (rt *Runtime) remote(kubeconfig []byte) (*kube.Cluster, error) {
 		return nil, err
 	}
 	config.Dial = (&net.Dialer{Timeout: dialTimeout, Control: source.GuardDial}).DialContext
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &breaker{next: next} })
 	cluster, err := kube.NewCluster(rt.lifetime, config, kube.Options{Namespaced: true})
 	if err == nil {
 		rt.remotes.Add(key, cluster)
