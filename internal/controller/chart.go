@@ -36,6 +36,12 @@ func (p *Pass) UseChart(ctx context.Context, from ChartSource) {
 		return
 	}
 	p.UseFetched(p.loop.Fetcher.Poll(ref, p.Waker()))
+	// A deployed release stays Ready, so nothing else would tell that it gets no new versions.
+	if p.Desired.SourceLag > 0 {
+		if err := p.loop.Fetcher.LastError(ref); err != nil {
+			p.Notice(engine.ReasonChartUnavailable, fmt.Sprintf("Cannot get the newest version: %.1500s.", err.Error()))
+		}
+	}
 }
 
 // UseArtifact sets the release's chart from an artifact of Flux's source-controller.
@@ -74,9 +80,9 @@ func (in Inputs) AddCredentials(ctx context.Context, ref *source.Ref, from Chart
 			return readError{err}
 		}
 		for _, key := range slices.Sorted(maps.Keys(data)) {
-			ref.Keyring = append(ref.Keyring, data[key]...)
+			ref.Keyrings = append(ref.Keyrings, data[key])
 		}
-		if len(ref.Keyring) == 0 {
+		if len(ref.Keyrings) == 0 {
 			return fmt.Errorf("the Secret %s holds no keyring", from.KeyringSecret)
 		}
 	}

@@ -97,6 +97,13 @@ func (f *Fetcher) Poll(ref Ref, wake func()) (*Chart, error) {
 	return f.poll(f.chartRequest(ref), wake)
 }
 
+// LastError returns why the latest fetch of ref failed, if it did. Poll may be giving an earlier chart meanwhile.
+func (f *Fetcher) LastError(ref Ref) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.answerFor(ref.key()).err
+}
+
 // PollArtifact is to FetchArtifact what Poll is to Fetch.
 func (f *Fetcher) PollArtifact(url, digest string, wake func()) (*Chart, error) {
 	return f.poll(f.artifactRequest(url, digest), wake)

@@ -113,7 +113,7 @@ func TestProvenance(t *testing.T) {
 		f := quickFetcher()
 		verified := func(version string, keyring []byte) Ref {
 			ref := s.at(version)
-			ref.Keyring = keyring
+			ref.Keyrings = [][]byte{keyring}
 			return ref
 		}
 		wantVersion(t, f, verified("1.0.0", author.keyring(t)), "1.0.0")

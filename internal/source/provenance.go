@@ -8,11 +8,15 @@ import (
 	"helm.sh/helm/v4/pkg/provenance"
 )
 
-// verifyProvenance checks that a key of the keyring signed this archive under this file name.
-func verifyProvenance(archive, signed []byte, fileName string, keyring []byte) error {
-	keys, err := readKeyring(keyring)
-	if err != nil {
-		return permanentf("reading the keyring, which must be the output of `gpg --export`: %w", err)
+// verifyProvenance checks that a key of the keyrings signed this archive under this file name.
+func verifyProvenance(archive, signed []byte, fileName string, keyrings [][]byte) error {
+	var keys openpgp.EntityList
+	for _, keyring := range keyrings {
+		more, err := readKeyring(keyring)
+		if err != nil {
+			return permanentf("reading the keyring, which must be the output of `gpg --export`: %w", err)
+		}
+		keys = append(keys, more...)
 	}
 	if _, err := (&provenance.Signatory{KeyRing: keys}).Verify(archive, signed, fileName); err != nil {
 		return permanentf("verifying provenance: %w", err)

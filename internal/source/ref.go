@@ -22,8 +22,8 @@ type Ref struct {
 	// Digest optionally pins the SHA-256 of the archive (HTTP) or of the manifest (OCI).
 	Digest string
 	Auth   Auth
-	// Keyring holds OpenPGP public keys. If it is set, the chart's provenance must be signed by one of them.
-	Keyring []byte
+	// Keyrings hold OpenPGP public keys. If there are any, the chart's provenance must be signed by one of them.
+	Keyrings [][]byte
 	// MaxAge is how old an index or tag list may be when Version is a range.
 	MaxAge time.Duration
 }
@@ -36,8 +36,8 @@ type requestKey struct {
 
 func (r Ref) key() requestKey {
 	key := requestKey{repo: r.Repo, name: r.Name, version: r.Version, digest: r.Digest, auth: r.Auth.identity()}
-	if r.Keyring != nil {
-		key.keyring = digestOfParts(r.Keyring)
+	if r.Keyrings != nil {
+		key.keyring = digestOfParts(r.Keyrings...)
 	}
 	return key
 }

@@ -142,7 +142,7 @@ func pullArchive(ctx context.Context, repository *remote.Repository, manifest oc
 		return readVerified(body, layer, what, limit)
 	}
 	archive, err := pullLayer("the chart archive", MaxArchiveBytes, chartMediaType, legacyChartMediaType)
-	if err != nil || q.Keyring == nil {
+	if err != nil || q.Keyrings == nil {
 		return archive, err
 	}
 	signed, err := pullLayer("the provenance file", maxProvenanceBytes, provenanceMediaType)
@@ -158,7 +158,7 @@ func pullArchive(ctx context.Context, repository *remote.Repository, manifest oc
 	if !q.versions.admits(version) {
 		return nil, permanentf("verifying provenance: the tag holds version %s", version)
 	}
-	return archive, verifyProvenance(archive, signed, path.Base(q.Name)+"-"+version+".tgz", q.Keyring)
+	return archive, verifyProvenance(archive, signed, path.Base(q.Name)+"-"+version+".tgz", q.Keyrings)
 }
 
 func readVerified(body io.ReadCloser, descriptor ocispec.Descriptor, what string, limit int64) ([]byte, error) {

@@ -106,7 +106,7 @@ func downloadArchive(ctx context.Context, c *client, location *url.URL, q query)
 	if got := digest.FromBytes(data).String(); q.Digest != "" && got != q.Digest {
 		return nil, permanentf("%s has the digest %s, not the pinned %s", displayURL(location), got, q.Digest)
 	}
-	if q.Keyring == nil {
+	if q.Keyrings == nil {
 		return data, nil
 	}
 	provenanceURL := *location
@@ -117,5 +117,5 @@ func downloadArchive(ctx context.Context, c *client, location *url.URL, q query)
 	} else if err != nil {
 		return nil, err
 	}
-	return data, verifyProvenance(data, provenance, path.Base(location.Path), q.Keyring)
+	return data, verifyProvenance(data, provenance, path.Base(location.Path), q.Keyrings)
 }
