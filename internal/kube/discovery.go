@@ -48,6 +48,12 @@ type Discovery struct {
 // Kinds returns every kind that is served.
 func (d *Discovery) Kinds() []Resource { return slices.Collect(maps.Values(d.preferred)) }
 
+// HasStatus reports whether a kind has a status subresource. Without one, whoever may write an object may write its status.
+func (c *Cluster) HasStatus(resource Resource) bool {
+	list := c.discovery.current.Load().lists[resource.Kind.GroupVersion()]
+	return list != nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Name+"/status" })
+}
+
 type discoverer struct {
 	client  *discovery.DiscoveryClient
 	current atomic.Pointer[Discovery]
