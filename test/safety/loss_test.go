@@ -214,3 +214,20 @@ func TestDeletingWithoutCascadeOrWhileSuspendedOrphans(t *testing.T) {
 	w.WantHistory("other", "deployed")
 	w.wantNoDeletes()
 }
+
+func TestKeepDataKeepsTheClaimsThatAStatefulSetWouldTakeWithIt(t *testing.T) {
+	w := newWorld(t)
+	scaledTo := func(replicas string) chartrepo.Files {
+		return chart(workload("StatefulSet", "", "replicas: "+replicas, "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}", "volumeClaimTemplates: ["+claim+"]"))
+	}
+	w.deploy(shop, scaledTo("2"))
+	w.deploy(shop, scaledTo("1"), "deletion: {policy: KeepData}")
+	claims := []string{"PersistentVolumeClaim/data-web-0", "PersistentVolumeClaim/data-web-1"}
+	wantSame := w.remember(claims...)
+	w.uninstall()
+	w.AwaitGone(w.object("Pod/web-0"))
+	wantSame()
+	for _, id := range claims {
+		w.wantField(id, ".metadata.ownerReferences", "")
+	}
+}
