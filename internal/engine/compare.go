@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -113,6 +115,9 @@ func (s *step) matchesFreshRender(ctx context.Context, revision *record.Revision
 	if wanted := s.desired.Chart.Helm.Metadata; content.ChartName().Name != wanted.Name || content.ChartName().Version != wanted.Version {
 		return false, nil
 	}
+	if s.desired.isCommand() && !sameValues(content.Config, s.desired.Values) {
+		return false, nil // no object holds them, so the next upgrade may take them from the record
+	}
 	stored, err := s.comparable(content.Manifest, content.Hooks)
 	if err != nil {
 		return false, err
@@ -151,6 +156,13 @@ func (s *step) matchesRenders(ctx context.Context, revision *record.Revision, st
 		}
 	}
 	return false, nil
+}
+
+// sameValues compares as JSON, in which 1 and 1.0 are the same.
+func sameValues(a, b map[string]any) bool {
+	textA, errA := json.Marshal(a)
+	textB, errB := json.Marshal(b)
+	return len(a)+len(b) == 0 || (errA == nil && errB == nil && bytes.Equal(textA, textB))
 }
 
 // comparable returns a revision's objects and hooks as they would be written.

@@ -109,6 +109,9 @@ func (o *observation) untilRetry(journal *record.Journal) time.Duration {
 }
 
 func (o *observation) retryingVerdict(journal *record.Journal, note string) *Verdict {
+	if o.desired.isCommand() { // it ends here
+		return o.failureVerdict(journal, note).suggest("to retry", o.desired.Remedies.Retry)
+	}
 	return o.failureVerdict(journal, note, fmt.Sprintf("Retrying in %s.", o.retryDelay(journal))).
 		suggest("to retry now", o.desired.Remedies.Retry).sooner(o.untilRetry(journal))
 }
