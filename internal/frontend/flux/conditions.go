@@ -53,7 +53,7 @@ func (c conditions) report(desired *engine.Desired, unhonoured []string) {
 	tests := apimeta.FindStatusCondition(c.hr.Status.Conditions, helmv2.TestSuccessCondition)
 	if verdict.State == engine.Ready && desired.Tests == engine.RequireTests && tests != nil && tests.Status == metav1.ConditionFalse {
 		// helm-controller tests a revision after it is deployed.
-		verdict = engine.Verdict{State: engine.Stalled, Reason: engine.ReasonTestFailed, Message: tests.Message}
+		verdict = engine.Verdict{State: engine.Stalled, Reason: engine.ReasonTestFailed, Message: tests.Message + "\n  to upgrade and test again: " + reconcileCommand(c.hr, "--force")}
 	}
 	c.setWhile(verdict.State == engine.Working, meta.ReconcilingCondition, verdict.Reason, verdict.Message)
 	c.setWhile(verdict.State == engine.Stalled, meta.StalledCondition, verdict.Reason, verdict.Message)

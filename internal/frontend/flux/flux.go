@@ -56,7 +56,8 @@ func AddToScheme(scheme *runtime.Scheme) error {
 
 // Serve adds the controller for HelmRelease objects to a runtime.
 func Serve(rt *controller.Runtime, options Options, loop controller.Options) error {
-	f := &frontEnd{Options: options, sources: newSources(rt.Manager.GetCache()), own: rt.Cluster.As(kube.Account{})}
+	cached := rt.Manager.GetCache()
+	f := &frontEnd{Options: options, sources: newSources(cached), rivals: &rivals{cache: cached}, own: rt.Cluster.As(kube.Account{})}
 	if options.EventsAddress != "" {
 		var err error
 		if f.notifier, err = newNotifier(options.EventsAddress, rt.Manager.GetLogger()); err != nil {
@@ -76,6 +77,7 @@ func Serve(rt *controller.Runtime, options Options, loop controller.Options) err
 type frontEnd struct {
 	Options
 	sources *sources
+	rivals  *rivals
 	// own keeps HelmCharts, which are the controller's affair whichever account a release acts as.
 	own      *kube.Client
 	notifier *notifier
@@ -87,6 +89,8 @@ type memory struct {
 	// templateGeneration is the last one whose HelmChart this process has applied.
 	templateGeneration int64
 	preserved          preservedValues
+	// moved says that the release which the status names is out of the way of the one that the spec names.
+	moved bool
 }
 
 // findings are what one pass has learnt that its status needs.
@@ -94,8 +98,6 @@ type findings struct {
 	// helmChart is "namespace/name" of the HelmChart that is kept for the object.
 	helmChart string
 	ociDigest string
-	// moved says that the release which the status names is out of the way of the one that the spec names.
-	moved bool
 }
 
 func (*frontEnd) Kind() schema.GroupVersionKind {
@@ -113,11 +115,12 @@ func asHelmRelease(object client.Object) *helmv2.HelmRelease {
 // Translate implements controller.FrontEnd.
 func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	hr, desired := asHelmRelease(pass.Object), &pass.Desired
-	controller.Remember[memory](pass).findings = findings{helmChart: hr.Status.HelmChart}
-	invalid := f.Describe(hr, desired)
+	known := controller.Remember[memory](pass)
+	known.findings, known.moved = findings{helmChart: hr.Status.HelmChart}, known.moved && isRenamed(hr)
+	invalid := f.describe(hr, desired)
 	desired.Memo = memoOf(&hr.Status)
 	offerRemedies(pass)
-	if fields := f.Unhonoured(hr); len(fields) > 0 {
+	if fields := f.unhonoured(hr); len(fields) > 0 {
 		pass.Notice(reasonUnhonoured, unhonouredMessage(fields))
 	}
 	switch {
@@ -129,6 +132,7 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	case invalid != nil:
 		pass.Invalid(invalid)
 	default:
+		f.yieldToRivals(ctx, pass)
 		f.useChart(ctx, pass)
 		useValues(ctx, pass)
 		pass.AwaitDependencies(ctx, func(dependency client.Object) (bool, error) { return f.isReadyFor(hr, asHelmRelease(dependency)) })
@@ -160,13 +164,17 @@ func (f *frontEnd) connect(ctx context.Context, pass *controller.Pass) error {
 	}
 }
 
+func reconcileCommand(object client.Object, option string) string {
+	return "flux reconcile helmrelease " + object.GetName() + " -n " + object.GetNamespace() + " " + option
+}
+
 func offerRemedies(pass *controller.Pass) {
 	patch := func(field, value string) string {
 		both := `{"` + field + `":` + value + `}`
 		return "kubectl patch " + pass.KubectlSubject() + ` --type merge -p '{"spec":{"install":` + both + `,"upgrade":` + both + `}}'`
 	}
 	remedies := &pass.Desired.Remedies
-	remedies.Retry = "flux reconcile helmrelease " + pass.Object.GetName() + " -n " + pass.Object.GetNamespace() + " --reset"
+	remedies.Retry = reconcileCommand(pass.Object, "--reset")
 	remedies.Adopt, remedies.SkipWait = patch("disableTakeOwnership", "false"), patch("disableWait", "true")
 }
 

@@ -12,6 +12,7 @@ import (
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/windvane-dev/windvane/internal/controller"
@@ -35,6 +36,9 @@ func wasDeployed(snapshot *helmv2.Snapshot) bool {
 
 // isInSync reports whether helm-controller would leave a deployed revision as it is.
 func isInSync(hr *helmv2.HelmRelease, desired *engine.Desired, revision int) bool {
+	if apimeta.IsStatusConditionFalse(hr.Status.Conditions, helmv2.ReleasedCondition) {
+		return false // it notes its post-render digests after a failure too
+	}
 	latest, chart := latestSnapshot(&hr.Status), desired.Chart.Helm.Metadata
 	postRenderers, commonMetadata, err := postRenderDigests(&hr.Spec)
 	return err == nil && wasDeployed(latest) && latest.Version == revision && latest.ChartName == chart.Name && latest.ChartVersion == chart.Version &&

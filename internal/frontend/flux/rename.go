@@ -44,38 +44,42 @@ func recordedPlace(hr *helmv2.HelmRelease) (_ place, ok bool) {
 	return place{kube.Release{Namespace: latest.Namespace, Name: latest.Name}, hr.Status.StorageNamespace}, true
 }
 
-func isRenamed(hr *helmv2.HelmRelease) bool {
-	recorded, ok := recordedPlace(hr)
-	return ok && recorded != wantedPlace(hr)
+// presentPlace returns the release that the object has, or else the one that it wants.
+func presentPlace(hr *helmv2.HelmRelease) place {
+	if recorded, ok := recordedPlace(hr); ok {
+		return recorded
+	}
+	return wantedPlace(hr)
 }
+
+func isRenamed(hr *helmv2.HelmRelease) bool { return presentPlace(hr) != wantedPlace(hr) }
 
 // stallOnRename stands where Flux uninstalls the former release unasked.
 func stallOnRename(pass *controller.Pass) {
 	hr := asHelmRelease(pass.Object)
-	recorded, _ := recordedPlace(hr)
 	pass.Desired.Drift = engine.IgnoreDrift
 	pass.Obstruct(&engine.Obstacle{Reason: reasonRenamed, Stalled: true, Message: fmt.Sprintf(
 		"The spec now names Helm release %s, and %s is still installed. Undo the change to keep it.\n"+
 			"  to uninstall it, with its data, and install anew: kubectl annotate --overwrite %s %s=%[2]s",
-		wantedPlace(hr), recorded, pass.KubectlSubject(), uninstallAnnotation)})
+		wantedPlace(hr), presentPlace(hr), pass.KubectlSubject(), uninstallAnnotation)})
 }
 
 // stepAside steps the release that the spec has left. The new one begins only
 // once the status has forgotten it, so that a crash cannot mix the two up.
-func stepAside(pass *controller.Pass, step func() engine.Outcome) engine.Outcome {
-	hr := asHelmRelease(pass.Object)
-	recorded, _ := recordedPlace(hr)
-	if hr.Annotations[uninstallAnnotation] == recorded.String() {
+func stepAside(pass *controller.Pass, step func() engine.Outcome) (outcome engine.Outcome) {
+	hr, known := asHelmRelease(pass.Object), controller.Remember[memory](pass)
+	if hr.Annotations[uninstallAnnotation] == presentPlace(hr).String() {
 		pass.Desired.Deletion, pass.Desired.Memo = &engine.Deletion{Since: time.Now()}, engine.Memo{}
 		describeDeletion(hr, pass.Desired.Deletion)
 		defer func() { pass.Desired.Deletion = nil }()
 	}
-	outcome := step()
-	if outcome.State == engine.Gone || (outcome.Observed && len(outcome.History.Installed()) == 0) {
-		controller.Remember[memory](pass).moved = true
-		return engine.Outcome{Events: outcome.Events, Verdict: engine.Verdict{
-			Reason: engine.ReasonProgressing, Message: fmt.Sprintf("Going on with Helm release %s.", wantedPlace(hr)),
-		}}
+	if !known.moved {
+		outcome = step()
+		known.moved = outcome.State == engine.Gone || (outcome.Observed && len(outcome.History.Installed()) == 0)
+	}
+	if known.moved {
+		message := fmt.Sprintf("Going on with Helm release %s.", wantedPlace(hr))
+		return engine.Outcome{Events: outcome.Events, Verdict: engine.Verdict{Reason: engine.ReasonProgressing, Message: message}}
 	}
 	return outcome
 }

@@ -17,13 +17,11 @@ import (
 	"github.com/windvane-dev/windvane/internal/render"
 )
 
-// Describe fills desired in with all that a HelmRelease says by itself: everything
+// describe fills desired in with all that a HelmRelease says by itself: everything
 // but its chart and values. An error names what is wrong with the spec.
-func (o Options) Describe(hr *helmv2.HelmRelease, desired *engine.Desired) error {
-	at, inherited := recordedPlace(hr)
-	if !inherited {
-		at = wantedPlace(hr)
-	}
+func (o Options) describe(hr *helmv2.HelmRelease, desired *engine.Desired) error {
+	_, inherited := recordedPlace(hr)
+	at := presentPlace(hr)
 	desired.Release, desired.StorageNamespace = at.release, at.storage
 	desired.Operation = o.upgradeOperation(hr)
 	desired.Overrides = map[record.Action]engine.Operation{

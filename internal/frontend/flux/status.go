@@ -40,7 +40,7 @@ func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *e
 	if pass.Desired.Deletion != nil {
 		status.LastAttemptedReleaseAction, status.Failures = helmv2.ReleaseActionUninstall, int64(outcome.Memo.Attempts)
 	}
-	conditions{hr, outcome, head}.report(&pass.Desired, f.Unhonoured(hr))
+	conditions{hr, outcome, head}.report(&pass.Desired, f.unhonoured(hr))
 	return reportAttempt(pass, outcome, hr)
 }
 

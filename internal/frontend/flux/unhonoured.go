@@ -15,8 +15,8 @@ const (
 	reasonUnhonoured    = "NotSupported"
 )
 
-// Unhonoured names each field of the spec that asks for something that is not done, with what is done instead.
-func (o Options) Unhonoured(hr *helmv2.HelmRelease) []string {
+// unhonoured names each field of the spec that asks for something that is not done, with what is done instead.
+func (o Options) unhonoured(hr *helmv2.HelmRelease) []string {
 	const (
 		serverSide  = "objects are applied server-side"
 		noReplace   = "objects are never replaced"
