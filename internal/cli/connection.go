@@ -24,6 +24,12 @@ import (
 // connectionAnnotation marks the flags that every command which reaches a cluster has.
 const connectionAnnotation = "connection"
 
+// IsConnectionFlag reports whether a flag is one of those.
+func IsConnectionFlag(flag *pflag.Flag) bool {
+	_, marked := flag.Annotations[connectionAnnotation]
+	return marked
+}
+
 // connectionFlags say which cluster to reach, and as whom.
 type connectionFlags struct {
 	kubeconfig string
@@ -133,5 +139,5 @@ func (c *connection) release(name string) (kube.Release, error) {
 
 // suggest returns a command about a release.
 func (c *connection) suggest(verb string, release kube.Release) string {
-	return "windvane " + verb + " " + term.Quote(release.Name) + " -n " + release.Namespace + c.contextFlags
+	return term.Program() + " " + verb + " " + term.Quote(release.Name) + " -n " + release.Namespace + c.contextFlags
 }

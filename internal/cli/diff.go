@@ -104,7 +104,7 @@ func (c *connection) preview(ctx context.Context, desired *engine.Desired) (*dif
 
 func (c *connection) previewFile(cmd *cobra.Command, path string) (reports []*diff.Report, err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if _, general := flag.Annotations[connectionAnnotation]; !general && flag.Name != "output" {
+		if !IsConnectionFlag(flag) && flag.Name != "output" {
 			err = fmt.Errorf("--%s needs RELEASE and CHART; a file of Releases says everything itself", flag.Name)
 		}
 	})

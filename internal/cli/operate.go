@@ -150,7 +150,7 @@ func (c *connection) waysAroundClaim(ctx context.Context, desired *engine.Desire
 	if desired.Deletion != nil {
 		return "\n  to uninstall it: kubectl delete " + found.Object.Arguments()
 	}
-	return " Change that object instead.\n  to work on the release by hand: windvane suspend " + found.Object.Arguments() + c.contextFlags
+	return " Change that object instead.\n  to work on the release by hand: " + term.Program() + " suspend " + found.Object.Arguments() + c.contextFlags
 }
 
 // conclude prints an ending, and returns an error if it is a failure.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/cli/operation"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
+	"github.com/windvane-dev/windvane/internal/cli/term"
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
@@ -57,7 +58,7 @@ func (f *retryFlags) retry(cmd *cobra.Command, name string) error {
 	case object == nil || (object.Suspended() && byCommand):
 		return f.carryOn(cmd, c, found)
 	case object.Suspended():
-		return fmt.Errorf("%s is suspended, so nothing would be retried\n  to resume it: windvane resume %s", object, object.Arguments()+c.contextFlags)
+		return fmt.Errorf("%s is suspended, so nothing would be retried\n  to resume it: %s resume %s", object, term.Program(), object.Arguments()+c.contextFlags)
 	}
 	if err := object.AskRetry(ctx, c.Client); err != nil {
 		return err

@@ -48,6 +48,7 @@ func NewCommand() *cobra.Command {
 		Short:         "Run Helm releases that never get stuck",
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: term.Program()},
 	}
 	root.AddCommand(
 		newDoctorCommand(), newDeployCommand(), newDiffCommand(), newStatusCommand(), newUninstallCommand(),

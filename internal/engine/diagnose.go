@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ type Finding struct {
 type RecordFacts struct {
 	Size    int
 	Corrupt error
-	// Kinds are those of the manifest's objects. Only the revision that Helm would upgrade from needs them.
+	// Kinds are those of the manifest's objects. Only the UpgradeBase needs them.
 	Kinds []schema.GroupVersionKind
 }
 
@@ -69,19 +70,25 @@ func ReadFacts(data []byte, withKinds bool) RecordFacts {
 	case release.Info == nil:
 		facts.Corrupt = &record.CorruptError{Cause: errors.New("it has no status")}
 	case withKinds:
-		objects, _ := apply.Parse(release.Manifest) //nolint:errcheck // a manifest that cannot be parsed names no kind
-		for _, object := range objects {
-			if kind := object.Ref.GVK(); !slices.Contains(facts.Kinds, kind) {
-				facts.Kinds = append(facts.Kinds, kind)
-			}
-		}
+		facts.Kinds = kindsIn(release.Manifest)
 	}
 	return facts
 }
 
-// UpgradeBases returns the revisions that Helm would upgrade from, now or once corrupt ones are gone.
-func UpgradeBases(history record.History) record.History {
-	return slices.DeleteFunc(slices.Clone(history), func(r *record.Revision) bool { return !r.Deployed() && r != history.Head() })
+func kindsIn(manifest string) (kinds []schema.GroupVersionKind) {
+	objects, _ := apply.Parse(manifest) //nolint:errcheck // a manifest that cannot be parsed names no kind
+	for _, object := range objects {
+		if kind := object.Ref.GVK(); !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
+
+// UpgradeBase returns the revision whose manifest and values Helm would upgrade from, or nil.
+func UpgradeBase(history record.History) *record.Revision {
+	installed := history.Installed()
+	return cmp.Or(installed.LastDeployed(), installed.Head())
 }
 
 // Diagnosis is the findings about one release, in the order in which they are repaired.

@@ -134,14 +134,21 @@ func (g *Diagnosis) findNoneDeployed(context.Context) error {
 }
 
 func (g *Diagnosis) findRemovedAPIs(ctx context.Context) error {
-	installed := g.sound.Installed()
-	base := cmp.Or(installed.LastDeployed(), installed.Head())
+	base := UpgradeBase(g.sound)
 	if base == nil {
 		return nil
 	}
+	kinds := g.facts[base.Number].Kinds
+	if base != UpgradeBase(g.seen.history) { // that one is corrupt
+		content, err := g.content(ctx, base)
+		if err != nil {
+			return err
+		}
+		kinds = kindsIn(content.Manifest)
+	}
 	successors := map[schema.GroupVersionKind]schema.GroupVersionKind{}
 	var names, changes []string
-	for _, kind := range g.facts[base.Number].Kinds {
+	for _, kind := range kinds {
 		served, err := g.view.Locate(ctx, kube.NewRef(kind, "", ""))
 		switch {
 		case kube.IsGone(err):

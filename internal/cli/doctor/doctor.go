@@ -73,9 +73,9 @@ func (d *Doctor) gather(ctx context.Context, scope kube.Release) ([]*patient, er
 	patients, entries := make([]*patient, len(subjects)), map[recordVersion]entry{}
 	for i, found := range subjects {
 		patients[i] = &patient{found, map[int]engine.RecordFacts{}}
-		bases := engine.UpgradeBases(found.History)
+		base := engine.UpgradeBase(found.History)
 		for _, r := range found.History {
-			entries[recordVersion{string(r.Live.UID), r.Live.ResourceVersion}] = entry{patients[i], r.Number, slices.Contains(bases, r)}
+			entries[recordVersion{string(r.Live.UID), r.Live.ResourceVersion}] = entry{patients[i], r.Number, r == base}
 		}
 	}
 	var mu sync.Mutex

@@ -2,7 +2,6 @@ package helmargs
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -39,12 +38,6 @@ type Inputs struct {
 // Helm, an upgrade that is given no values at all keeps the former ones.
 func (r *Reuse) Needed(given Inputs) bool {
 	return !r.reset && (r.reuse || r.resetThenReuse || len(given.Values) == 0)
-}
-
-// Base returns the revision whose values Helm would reuse, or nil.
-func Base(history record.History) *record.Revision {
-	installed := history.Installed()
-	return cmp.Or(installed.LastDeployed(), installed.Head())
 }
 
 // Apply returns the inputs of a revision that follows base, which may be nil. It changes nothing of given.

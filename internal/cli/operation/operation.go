@@ -174,7 +174,7 @@ func (o *Operation) PrepareFrom(ctx context.Context, view *kube.View) error {
 // a `helm rollback` that overtakes it; a pipeline must not.
 func (r *run) noteOwnRevision(outcome *engine.Outcome) {
 	head := outcome.History.Head()
-	if r.own == 0 && r.Desired.Deletion == nil && r.Desired.Began(head) {
+	if r.own == 0 && r.Desired.Deletion == nil && (outcome.Current || r.Desired.Began(head)) {
 		r.own = head.Number
 		r.Desired.Obstacle = &engine.Obstacle{
 			Reason: ReasonOvertaken, Stalled: true,

@@ -24,7 +24,7 @@ func Reusing(desired *engine.Desired, reuse *helmargs.Reuse, given helmargs.Inpu
 			// Helm may commit in the midst of the step, which must then not start from the values before.
 			desired.Obstacle = &engine.Obstacle{Reason: engine.ReasonProgressing, Message: fmt.Sprintf("Revision %d has ended.", head.Number), Retry: time.Millisecond}
 		}
-		base, uid := helmargs.Base(history), types.UID("")
+		base, uid := engine.UpgradeBase(history), types.UID("")
 		if base != nil {
 			uid = base.Live.UID
 		}

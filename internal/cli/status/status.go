@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/windvane-dev/windvane/internal/cli/subject"
+	"github.com/windvane-dev/windvane/internal/cli/term"
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -148,12 +149,12 @@ func (r *Reader) desired(release kube.Release) *engine.Desired {
 func (r *Reader) revision(ctx context.Context, release kube.Release, revision *record.Revision) (Revision, error) {
 	entry := Revision{Revision: revision.Number, Status: revision.Status, Updated: revision.Live.Written}
 	var secret struct {
-		Data struct{ Release []byte } `json:"data"`
+		Data map[string][]byte `json:"data"`
 	}
 	if live, err := r.View.Get(ctx, record.Store{Release: release}.Ref(revision.Number), &secret); live == nil {
 		return entry, err
 	}
-	stored, corrupt := record.DecodeRelease(secret.Data.Release)
+	stored, corrupt := record.DecodeRelease(secret.Data["release"])
 	if corrupt != nil || stored.Info == nil {
 		entry.Description = "The record is corrupt"
 		return entry, nil //nolint:nilerr // that is the news about it
@@ -196,7 +197,7 @@ func (s *Status) fromObject(object *subject.Object) {
 	lines := strings.Split(message, "\n  ")
 	s.State, s.Message, s.Next = state.String(), lines[0], lines[1:]
 	if object.Suspended() {
-		s.State, s.Next = engine.Suspended.String(), append(s.Next, "to resume it: windvane resume "+object.Arguments())
+		s.State, s.Next = engine.Suspended.String(), append(s.Next, "to resume it: "+term.Program()+" resume "+object.Arguments())
 	}
 }
 

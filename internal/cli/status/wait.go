@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
@@ -13,8 +14,12 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-// lookEvery is a poll, so that the right to get the object is enough.
-const lookEvery = 500 * time.Millisecond
+const (
+	// lookEvery is a poll, so that the right to get the object is enough.
+	lookEvery = 500 * time.Millisecond
+	// statusLag is how long an object's status may be behind its release's record.
+	statusLag = 3 * time.Second
+)
 
 // Outcome is how a wait ended.
 type Outcome string
@@ -33,12 +38,18 @@ const (
 // A timeout of 0 is for ever.
 func (r *Reader) Wait(ctx context.Context, found *subject.Subject, timeout time.Duration, tell func(*Status)) (*Status, error) {
 	begun := time.Now()
-	for now := found; ; {
+	for now, credible := found, begun; ; {
 		s, err := r.summary(ctx, now)
 		if err != nil {
 			return nil, err
 		}
 		outcome := judge(found, now, s)
+		if outcome != Failed || !mayPredateRetry(now) || awaitsRetry(now) {
+			credible = time.Now()
+		}
+		if outcome == Failed && mayPredateRetry(now) && time.Since(credible) < statusLag {
+			outcome = ""
+		}
 		if outcome == "" && timeout > 0 && time.Since(begun) >= timeout {
 			outcome = TimedOut
 		}
@@ -60,6 +71,22 @@ func (r *Reader) Wait(ctx context.Context, found *subject.Subject, timeout time.
 			return &Status{Name: s.Name, Namespace: s.Namespace, State: engine.Gone.String(), Message: "It has been deleted.", Outcome: Overtaken}, nil
 		}
 	}
+}
+
+// mayPredateRetry reports whether an object's Stalled may be from before the last
+// request to retry. Only a Release's status says which it has served; for other kinds the journal does.
+func mayPredateRetry(s *subject.Subject) bool {
+	head := s.History.Head()
+	if s.Object == nil || s.Object.Ref.Is(subject.ReleaseKind()) || s.Object.RetryRequest() == "" || s.Object.Suspended() || head == nil || head.Journal == nil {
+		return false
+	}
+	return head.Journal.Failure == nil || awaitsRetry(s)
+}
+
+func awaitsRetry(s *subject.Subject) bool {
+	head := s.History.Head()
+	retriable := head.Unfinished() || head.Journal.Action == record.Rollback
+	return retriable && !strings.HasSuffix(head.Journal.Retry, s.Object.RetryRequest())
 }
 
 // again returns nil if the subject has gone. It bears with an API server that is away for a while.

@@ -102,9 +102,12 @@ func (o *Object) HealthRules() []health.Rule {
 	return desired.HealthRules
 }
 
+// RetryRequest returns the last request to retry, if there has been one.
+func (o *Object) RetryRequest() string { return o.Metadata.Annotations[controller.RetryAnnotation] }
+
 // RetryPending reports whether a Release's status is from before the last request to retry.
 func (o *Object) RetryPending() bool {
-	return o.Ref.Is(ReleaseKind()) && o.Metadata.Annotations[controller.RetryAnnotation] != o.Status.LastHandledRetry
+	return o.Ref.Is(ReleaseKind()) && o.RetryRequest() != o.Status.LastHandledRetry
 }
 
 // patch is a JSON merge patch, in which null removes.

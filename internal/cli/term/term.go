@@ -1,9 +1,10 @@
-// Package term knows whether output goes to a terminal, and colours it if so.
+// Package term fits text to where it is read: colour for a terminal, and quoting for a shell.
 package term
 
 import (
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"unicode"
 
@@ -75,6 +76,17 @@ func Cut(text string, width int) string {
 		return string(runes[:max(width-1, 0)]) + "…"
 	}
 	return text
+}
+
+// Program returns what the user types to run this binary, which may be installed only as a plugin.
+func Program() string {
+	switch {
+	case strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-"):
+		return "kubectl windvane"
+	case os.Getenv("HELM_PLUGIN_NAME") == "windvane":
+		return "helm windvane"
+	}
+	return "windvane"
 }
 
 // Quote returns text as one word of a shell command.

@@ -1,0 +1,83 @@
+package cli_test
+
+import (
+	"encoding/pem"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/distribution/distribution/v3/configuration"
+	"github.com/distribution/distribution/v3/registry/handlers"
+	_ "github.com/distribution/distribution/v3/registry/storage/driver/inmemory"
+	"github.com/sirupsen/logrus"
+
+	"github.com/windvane-dev/windvane/test/harness"
+)
+
+const user, password = "ci", "open-sesame"
+
+// private serves handler with TLS and a password, and returns its host and the file of its CA.
+func private(t *testing.T, s *harness.Scenario, handler http.Handler) (host, caFile string) {
+	t.Helper()
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if name, word, _ := r.BasicAuth(); name != user || word != password {
+			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	return server.Listener.Addr().String(), s.WriteFile("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+}
+
+func wantFailure(t *testing.T, command harness.Command, text string) {
+	t.Helper()
+	if _, err := command.Try(); err == nil || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got %v, want a failure with %q", err, text)
+	}
+}
+
+func TestHelmsRegistryLoginIsUsed(t *testing.T) {
+	t.Parallel()
+	s := suite.Scenario(t)
+	logrus.SetOutput(io.Discard)
+	host, ca := private(t, s, handlers.NewApp(t.Context(), &configuration.Configuration{
+		Storage: configuration.Storage{"inmemory": nil, "maintenance": {"uploadpurging": map[any]any{"enabled": false}}},
+	}))
+	chart := "oci://" + host + "/charts/shop"
+	wantFailure(t, s.Windvane("deploy", "shop", chart, "--ca-file", ca), "check the credentials")
+
+	s.Helm4("registry", "login", host, "-u", user, "-p", password, "--ca-file", ca).Run()
+	s.Helm4("package", chartPath(t), "--version", "1.0.0+build").Run()
+	s.Helm4("push", "shop-1.0.0+build.tgz", "oci://"+host+"/charts", "--ca-file", ca).Run()
+	wantFailure(t, s.Windvane("deploy", "shop", chart), "certificate")
+	s.Windvane("deploy", "shop", chart, "--ca-file", ca, "--wait=false").Run()
+	s.Windvane("deploy", "shop", chart+":1.0.0_build", "--insecure-skip-tls-verify", "--wait=false").Run()
+	s.WantHistory("shop", "deployed")
+	wantFailure(t, s.Windvane("deploy", "shop", chart+":1.0.0", "--version", "2.0.0"), "--version is 2.0.0")
+}
+
+func TestHelmsRepositoryLoginIsUsed(t *testing.T) {
+	t.Parallel()
+	s := suite.Scenario(t)
+	s.Publish("shop", "1.0.0", s.ReadChart(chartPath(t)))
+	target, err := url.Parse(s.Charts.URL)
+	s.Must(err)
+	host, ca := private(t, s, httputil.NewSingleHostReverseProxy(target))
+	repo := "https://" + host
+	wantFailure(t, s.Windvane("deploy", "shop", "shop", "--repo", repo, "--ca-file", ca), "check the credentials")
+	s.Windvane("deploy", "shop", "shop", "--repo", repo, "--ca-file", ca, "--username", user, "--password", password, "--wait=false").Run()
+
+	s.Helm3("repo", "add", "acme", repo, "--username", user, "--password", password, "--ca-file", ca).Run()
+	s.Windvane("deploy", "shop", "acme/shop", "--wait=false").Run()
+	s.Windvane("deploy", "shop", repo+"/shop-1.0.0.tgz", "--wait=false").Run()
+	s.WantHistory("shop", "deployed")
+}

@@ -1,0 +1,6 @@
+tag: v1
+colour: blue
+# Each of these adds objects.
+migrate: false
+extras: false
+password: ""
