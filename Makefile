@@ -24,7 +24,7 @@ tools: sandbox-tools
 sandbox-tools:
 	@hack/tools.sh $(SANDBOX_TOOLS)
 
-GENERATED := api charts deploy docs/api.md
+GENERATED := api charts deploy docs/api.md docs/cli.md
 
 generate:
 	@hack/tools.sh controller-gen helm4
@@ -32,6 +32,7 @@ generate:
 	cp api/v1alpha1/windvane.dev_releases.yaml charts/windvane/files/
 	hack/manifest.sh > deploy/windvane.yaml
 	go run ./hack/apidocs > docs/api.md
+	go run ./hack/clidocs > docs/cli.md
 
 check-generated:
 	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && tar -cf - $(GENERATED) | tar -xf - -C "$$before" && \

@@ -14,6 +14,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/windvane-dev/windvane/hack/internal/artifact"
 )
@@ -21,19 +22,24 @@ import (
 func main() {
 	log.SetFlags(0)
 	version := flag.String("version", "", "version in the archives' names")
+	plugin := flag.String("plugin", "plugin", "directory of the files that make an archive a plugin")
 	out := flag.String("out", "dist", "directory to write to")
 	license := flag.String("license", "LICENSE", "file to pack beside each binary")
 	flag.Parse()
-	if err := run(*version, *out, *license, flag.Args()); err != nil {
+	if err := run(*version, *out, *license, *plugin, flag.Args()); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(version, out, licenseFile string, binaries []string) error {
+func run(version, out, licenseFile, pluginDir string, binaries []string) error {
 	if version == "" || len(binaries) == 0 {
 		return errors.New("give -version and the binaries to pack")
 	}
 	license, err := os.ReadFile(licenseFile)
+	if err != nil {
+		return err
+	}
+	plugin, err := pluginFiles(pluginDir, version)
 	if err != nil {
 		return err
 	}
@@ -46,7 +52,7 @@ func run(version, out, licenseFile string, binaries []string) error {
 		if err != nil {
 			return err
 		}
-		archive, err := pack(binary.Content, license)
+		archive, err := pack(binary.Content, license, plugin)
 		if err != nil {
 			return err
 		}
@@ -59,11 +65,28 @@ func run(version, out, licenseFile string, binaries []string) error {
 	return os.WriteFile(filepath.Join(out, "checksums.txt"), checksums, 0o644)
 }
 
-func pack(binary, license []byte) ([]byte, error) {
-	files, err := artifact.Tar(
+// pluginFiles make an unpacked archive a plugin for Helm and for kubectl.
+func pluginFiles(dir, version string) ([]artifact.File, error) {
+	files := []artifact.File{
+		{Header: tar.Header{Name: "plugin.yaml", Mode: 0o644}},
+		{Header: tar.Header{Name: "plugin.complete", Mode: 0o755}},
+		{Header: tar.Header{Name: "kubectl_complete-windvane", Mode: 0o755}},
+	}
+	for i := range files {
+		content, err := os.ReadFile(filepath.Join(dir, files[i].Name))
+		if err != nil {
+			return nil, err
+		}
+		files[i].Content = bytes.Replace(content, []byte("version: 0.0.0"), []byte("version: "+strings.TrimPrefix(version, "v")), 1)
+	}
+	return append(files, artifact.File{Header: tar.Header{Name: "kubectl-windvane", Mode: 0o755, Typeflag: tar.TypeSymlink, Linkname: "windvane"}}), nil
+}
+
+func pack(binary, license []byte, plugin []artifact.File) ([]byte, error) {
+	files, err := artifact.Tar(append(plugin,
 		artifact.File{Header: tar.Header{Name: "windvane", Mode: 0o755}, Content: binary},
 		artifact.File{Header: tar.Header{Name: "LICENSE", Mode: 0o644}, Content: license},
-	)
+	)...)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 func TestAnArchiveUnpacksToAProgramAndMatchesItsChecksum(t *testing.T) {
 	out := t.TempDir()
 	binary, err := os.Executable()
-	if err := errors.Join(err, run("v1.2.3", out, "../../LICENSE", []string{binary})); err != nil {
+	if err := errors.Join(err, run("v1.2.3", out, "../../LICENSE", "../../plugin", []string{binary})); err != nil {
 		t.Fatal(err)
 	}
 	name := fmt.Sprintf("windvane_v1.2.3_%s_%s.tar.gz", runtime.GOOS, runtime.GOARCH)
@@ -26,7 +26,7 @@ func TestAnArchiveUnpacksToAProgramAndMatchesItsChecksum(t *testing.T) {
 	if want := fmt.Sprintf("%x  %s\n", sha256.Sum256(archive), name); string(checksums) != want {
 		t.Errorf("checksums.txt is %q (%v), want %q", checksums, err, want)
 	}
-	for _, command := range [][]string{{"tar", "-xzf", name, "windvane", "LICENSE"}, {"./windvane", "-test.list=."}} {
+	for _, command := range [][]string{{"tar", "-xzf", name}, {"./windvane", "-test.list=."}, {"./kubectl-windvane", "-test.list=."}, {"grep", "-x", "version: 1.2.3", "plugin.yaml"}} {
 		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
 		cmd.Dir = out
 		if output, err := cmd.CombinedOutput(); err != nil {
