@@ -654,6 +654,12 @@ spec:
               revision:
                 description: Revision is the highest revision of the Helm release.
                 type: integer
+              seals:
+                description: Seals are digests that prove the records unforged, where
+                  those lie outside the object's namespace.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec
@@ -693,6 +699,28 @@ rules:
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "windvane-system:windvane:edit"
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [windvane.dev]
+    resources: [releases]
+    verbs: [create, update, patch, delete, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "windvane-system:windvane:view"
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [windvane.dev]
+    resources: [releases]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

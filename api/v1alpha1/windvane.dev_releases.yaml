@@ -628,6 +628,12 @@ spec:
               revision:
                 description: Revision is the highest revision of the Helm release.
                 type: integer
+              seals:
+                description: Seals are digests that prove the records unforged, where
+                  those lie outside the object's namespace.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

@@ -22,6 +22,8 @@ watchNamespaces: []
 shard: ""
 
 rbac:
+  # Lets the standard roles admin and edit manage Releases, and view read them. It comes with the CRD.
+  aggregate: true
   # The ServiceAccounts that Releases may act as, by name, in any namespace that is served. Empty allows all.
   serviceAccountNames: []
   # What the controller may list and watch, to learn of changes at once. Any other kind is polled.

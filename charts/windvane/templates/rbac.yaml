@@ -70,6 +70,6 @@ rules:
 {{- if $.Values.trusted.namespaces }}
 {{- /* Named after its role, which cannot be changed in a binding. */}}
 {{- $role := $.Values.trusted.clusterRole }}
-{{- include "windvane.binding" (dict "root" $ "namespace" $namespace "kind" "ClusterRole" "role" $role "name" (print $outside ":" $role)) }}
+{{- include "windvane.binding" (dict "root" $ "namespace" $namespace "kind" "ClusterRole" "role" $role "name" (print $outside ":as:" $role)) }}
 {{- end }}
 {{- end }}

@@ -59,6 +59,8 @@ func (f FrontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	}
 	invalid := Describe(release, &pass.Desired)
 	pass.Desired.Memo = memoOf(&release.Status)
+	// Whoever may write Secrets beside the Release can get a token of its account anyway. Elsewhere they cannot.
+	pass.Desired.Distrust = pass.Desired.Release.Namespace != release.Namespace || spec.KubeConfig != nil
 	patch := func(spec string) string {
 		return "kubectl patch " + pass.KubectlSubject() + ` --type merge -p '{"spec":` + spec + `}'`
 	}
@@ -117,6 +119,7 @@ func (FrontEnd) Report(_ context.Context, pass *controller.Pass, outcome *engine
 	status.ObservedGeneration, status.ReleaseName, status.LastHandledRetry = object.GetGeneration(), pass.Desired.Release.Name, pass.Desired.Retry
 	controller.SetConditions(&status.Conditions, outcome.Verdict, object.GetGeneration())
 	status.Inventory, status.Kept = kube.RefsToText(outcome.Memo.Inventory), kube.RefsToText(outcome.Memo.Kept)
+	status.Seals = outcome.Memo.Seals
 	if !outcome.Observed {
 		return nil
 	}
@@ -142,7 +145,7 @@ func (FrontEnd) Report(_ context.Context, pass *controller.Pass, outcome *engine
 }
 
 func memoOf(status *v1alpha1.ReleaseStatus) engine.Memo {
-	memo := engine.Memo{Inventory: kube.RefsFromText(status.Inventory), Kept: kube.RefsFromText(status.Kept)}
+	memo := engine.Memo{Inventory: kube.RefsFromText(status.Inventory), Kept: kube.RefsFromText(status.Kept), Seals: status.Seals}
 	if status.Operation != nil && status.Operation.Action == string(record.Uninstall) {
 		memo.Attempts = status.Operation.Failures
 	}
