@@ -68,18 +68,13 @@ const (
 	Delete DeletionPolicy = "Delete"
 	// KeepData uninstalls all but claims, volumes, Secrets, Namespaces, CRDs and custom resources.
 	KeepData DeletionPolicy = "KeepData"
-	// Orphan leaves it running, as a plain Helm release.
+	// Orphan leaves it running, as a plain Helm release. So does any unknown policy.
 	Orphan DeletionPolicy = "Orphan"
 )
 
 func (o *Options) applyTo(access *ownkind.Access, desired *engine.Desired) error {
-	mode, known := map[FailurePolicy]engine.FailureMode{Retry: engine.KeepRetrying, Rollback: engine.RollBack, Halt: engine.Halt}[cmp.Or(o.OnFailure, Retry)]
-	if !known {
-		return fmt.Errorf("the option OnFailure is %q, and not Retry, Rollback or Halt", o.OnFailure)
-	}
-	if policy := cmp.Or(o.OnDelete, Delete); policy != Delete && policy != KeepData && policy != Orphan {
-		return fmt.Errorf("the option OnDelete is %q, and not Delete, KeepData or Orphan", o.OnDelete)
-	}
+	mode, knownMode := map[FailurePolicy]engine.FailureMode{Retry: engine.KeepRetrying, Rollback: engine.RollBack, Halt: engine.Halt}[cmp.Or(o.OnFailure, Retry)]
+	uninstalls := o.OnDelete == "" || o.OnDelete == Delete || o.OnDelete == KeepData
 	*access = ownkind.Access{ServiceAccount: o.ServiceAccount, KubeconfigSecret: o.KubeconfigSecret}
 	release, operation := &desired.Release, &desired.Operation
 	release.Name, release.Namespace = cmp.Or(o.ReleaseName, release.Name), cmp.Or(o.Namespace, release.Namespace)
@@ -93,7 +88,12 @@ func (o *Options) applyTo(access *ownkind.Access, desired *engine.Desired) error
 	desired.MaxHistory = max(cmp.Or(o.MaxHistory, desired.MaxHistory), 0)
 	desired.KeepData = o.OnDelete == KeepData
 	if desired.Deletion != nil {
-		desired.Deletion.Orphan = o.OnDelete == Orphan
+		desired.Deletion.Orphan = !uninstalls
+	}
+	if !knownMode {
+		return fmt.Errorf("%w: OnFailure is %q, and not Retry, Rollback or Halt", ownkind.ErrBadOption, o.OnFailure)
+	} else if !uninstalls && o.OnDelete != Orphan {
+		return fmt.Errorf("%w: OnDelete is %q, and not Delete, KeepData or Orphan", ownkind.ErrBadOption, o.OnDelete)
 	}
 	return nil
 }

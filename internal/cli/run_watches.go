@@ -99,9 +99,11 @@ func (o *runOptions) serveWatches(ctx context.Context, p *process) error {
 		p.Metrics.FilterProvider = requireRBAC
 	}
 	p.Renderer = render.NewInProcess() // the charts are the operator's own
+	binary := thisBuild()
 	return controller.Run(ctx, p.ProcessOptions, func(rt *controller.Runtime) error {
 		return watches.Serve(rt, list, watches.Options{
 			Period: o.watches.period, Workers: o.workers, Selector: p.selector, Namespace: p.ownNamespace, HideOverrides: o.watches.hideOverrides,
+			Version: binary.Version, Commit: binary.Commit,
 		})
 	})
 }

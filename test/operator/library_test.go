@@ -209,6 +209,16 @@ func TestWaitAndRollback(t *testing.T) {
 	s.AwaitHistory(name, "superseded", "failed", "deployed")
 }
 
+func TestAnUnknownDeletionPolicyStallsAndDeletesNothing(t *testing.T) {
+	s := newScenario(t, "App")
+	s.serve(controller{OptionsFor: func(a *app, options *operator.Options) { options.OnDelete = operator.DeletionPolicy(a.Spec.Note) }})
+	s.deploy("")
+	s.setSpec("note: Keep")
+	s.await("Stalled", "InvalidSpec", `OnDelete is "Keep"`)
+	s.remove()
+	s.WantHistory(name, "deployed")
+}
+
 func TestAnAuthorsStatusSurvivesAStaleWrite(t *testing.T) {
 	s := newScenario(t, "App")
 	requests := s.NewProxy("")

@@ -2,10 +2,12 @@ package operator
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/windvane-dev/windvane/internal/sandbox/node"
 	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
@@ -25,6 +27,40 @@ func TestGarbageCollectionHasNoHoldOnWhatIsKept(t *testing.T) {
 	want(t, "its owner's kind", kept.Annotations["operator-sdk/primary-resource-type"], "App.test.windvane.dev")
 	s.remove()
 	want(t, "the kept ConfigMap", s.UID("kept", &corev1.ConfigMap{}), kept.UID)
+}
+
+// ownCRD gives the scenario a kind of its own, which is App with the edits of a strings.Replacer.
+func (s *scenario) ownCRD(kind string, edits ...string) (crdName string) {
+	app, _, _ := strings.Cut(crds, "---")
+	plural := strings.ToLower(kind) + "s"
+	s.kind = kind
+	s.Must(s.Sandbox.InstallCRDs(s.t.Context(), strings.NewReplacer(append(edits, "App", kind, "apps", plural)...).Replace(app)))
+	s.Apply(strings.ReplaceAll(rights, "strictapps", plural))
+	return plural + ".test.windvane.dev"
+}
+
+func TestDeletingTheCRDLeavesTheReleasesRunning(t *testing.T) {
+	s := newScenario(t, "")
+	crd := s.ownCRD("Doomed")
+	s.run()
+	s.deploy("")
+	s.Delete(crd, &apiextensionsv1.CustomResourceDefinition{})
+	s.AwaitGone(crd, &apiextensionsv1.CustomResourceDefinition{})
+	s.WantHistory(name, "deployed")
+	var config corev1.ConfigMap
+	s.Get(name, &config)
+	want(t, "ownerReferences", len(config.OwnerReferences), 0)
+}
+
+func TestAStatusThatAnyoneCanWriteIsNotBelieved(t *testing.T) {
+	s := newScenario(t, "")
+	s.ownCRD("Plain", "subresources: {status: {}}", "")
+	s.run()
+	s.Apply("{apiVersion: " + apiVersion + ", kind: Plain, metadata: {name: shop}, status: {windvane: {release: elsewhere/other}}}")
+	s.awaitEvent("NoStatusSubresource")
+	s.AwaitHistory(name, "deployed")
+	s.remove()
+	s.WantHistory(name)
 }
 
 // The operator has an administrator's rights here, so only its distrust stands in the way.

@@ -71,6 +71,12 @@ type attempt struct {
 
 // Step implements controller.Interceptor.
 func (f *frontEnd) Step(ctx context.Context, pass *controller.Pass, step func() engine.Outcome) engine.Outcome {
+	if err := controller.Remember[memory](pass).undiscovered; err != nil {
+		return engine.Outcome{
+			Verdict: engine.Verdict{Reason: engine.ReasonRetrying, Message: err.Error() + ".", Next: shortestPause},
+			Memo:    savedIn(statusOf(asUnstructured(pass.Object))).memo(),
+		}
+	}
 	pass.Desired.Admit = func(ctx context.Context, action record.Action) *engine.Obstacle {
 		name, callback := "Before", f.config.Callbacks.Before
 		if action == record.Uninstall {
@@ -99,7 +105,7 @@ func (f *frontEnd) Step(ctx context.Context, pass *controller.Pass, step func() 
 // complete withholds Ready until After has succeeded for the deployed revision.
 func (f *frontEnd) complete(ctx context.Context, pass *controller.Pass, outcome *engine.Outcome) {
 	remembered, head := &controller.Remember[memory](pass).callbacks, outcome.History.Head()
-	if remembered.completed == head.Live.UID || savedIn(asUnstructured(pass.Object)).Completed == head.Live.UID {
+	if remembered.completed == head.Live.UID || savedIn(statusOf(asUnstructured(pass.Object))).Completed == head.Live.UID {
 		return
 	}
 	if verdict := f.call(ctx, pass, "After", f.config.Callbacks.After, head.Journal.Action, head); verdict != nil {

@@ -7,6 +7,7 @@ package ownkind
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -31,6 +32,9 @@ const (
 // DefaultPeriod is how often an object is looked at when nothing wakes it.
 const DefaultPeriod = time.Minute
 
+// ErrBadOption says that Configure has put a safe choice in the place of one that it does not know.
+var ErrBadOption = errors.New("bad option")
+
 // Config describes the controller of one kind.
 type Config struct {
 	Kind  schema.GroupVersionKind
@@ -48,7 +52,8 @@ type Config struct {
 	// FollowLookups upgrades a release when what its chart looks up changes the output.
 	FollowLookups bool
 
-	// Configure changes the defaults for one object. An error stops all work on it.
+	// Configure changes the defaults for one object. An error stops all work on
+	// it, but ErrBadOption only keeps new revisions from being made.
 	Configure func(ctx context.Context, object *unstructured.Unstructured, access *Access, desired *engine.Desired) error
 	// Values defaults to the object's spec.
 	Values Translator
@@ -79,6 +84,8 @@ type frontEnd struct {
 type memory struct {
 	// inputs are those of the latest pass.
 	inputs *Inputs
+	// undiscovered is why the latest pass could not look the kind up.
+	undiscovered error
 	// repaired is when unwatched dependents were last looked at.
 	repaired  time.Time
 	notes     notes

@@ -40,16 +40,20 @@ type report struct {
 	outcome    *engine.Outcome
 	status     map[string]any
 	conditions conditions
-	saved      saved
+	saved      *saved
 }
 
 // Report implements controller.FrontEnd. It leaves the author's fields and conditions as they are.
 func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *engine.Outcome, updated client.Object) error {
 	object := asUnstructured(updated)
+	if resource, err := f.own.Resource(ctx, f.config.Kind); err != nil || !f.own.HasStatus(resource) {
+		return err
+	}
 	if statusOf(object) == nil {
 		object.Object["status"] = map[string]any{}
 	}
-	r := &report{frontEnd: f, pass: pass, outcome: outcome, status: statusOf(object), conditions: conditionsIn(statusOf(object)), saved: savedIn(object)}
+	status := statusOf(object)
+	r := &report{frontEnd: f, pass: pass, outcome: outcome, status: status, conditions: conditionsIn(status), saved: savedIn(status)}
 	r.conditions.set(metav1.Condition{Type: conditionInitialized, Status: metav1.ConditionTrue, Reason: conditionInitialized})
 	if err := r.setDeployed(ctx); err != nil {
 		return err
@@ -63,7 +67,7 @@ func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *e
 	}
 	r.saved.setMemo(&pass.Desired, outcome.Memo)
 	r.saved.Completed = cmp.Or(controller.Remember[memory](pass).callbacks.completed, r.saved.Completed)
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&r.saved)
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(r.saved)
 	r.status[savedField], r.status[conditionsField], r.status["observedGeneration"] = fields, []any(r.conditions), object.GetGeneration()
 	return err
 }

@@ -36,11 +36,11 @@ func statusOf(object *unstructured.Unstructured) map[string]any {
 }
 
 // savedIn takes a damaged field as a dropped one.
-func savedIn(object *unstructured.Unstructured) saved {
-	var s saved
-	fields, _ := statusOf(object)[savedField].(map[string]any)
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &s) != nil {
-		return saved{}
+func savedIn(status map[string]any) *saved {
+	s := &saved{}
+	fields, _ := status[savedField].(map[string]any)
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, s) != nil {
+		return &saved{}
 	}
 	return s
 }
@@ -51,7 +51,7 @@ func (s *saved) memo() engine.Memo {
 
 func (s *saved) setMemo(desired *engine.Desired, memo engine.Memo) {
 	s.Inventory, s.Kept, s.Seals = kube.RefsToText(memo.Inventory), kube.RefsToText(memo.Kept), memo.Seals
-	if len(memo.Inventory) > 0 {
+	if s.Release == "" && len(memo.Inventory) > 0 {
 		s.Release = desired.Release.Namespace + "/" + desired.Release.Name
 	}
 	if s.Failures = 0; desired.Deletion != nil {

@@ -30,28 +30,45 @@ const (
 // Translate implements controller.FrontEnd.
 func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	object, desired := asUnstructured(pass.Object), &pass.Desired
-	saved := savedIn(object)
+	status, err := f.trustedStatus(ctx, pass)
+	if controller.Remember[memory](pass).undiscovered = err; err != nil {
+		return nil // Step waits: an error here could end a deletion as if the cluster were lost
+	}
+	saved := savedIn(status)
 	f.setDefaults(object, desired)
 	desired.Memo = saved.memo()
 	var access Access
-	if err := f.config.Configure(ctx, object, &access, desired); err != nil {
-		return err
+	invalid := f.config.Configure(ctx, object, &access, desired)
+	if invalid != nil && !errors.Is(invalid, ErrBadOption) {
+		return invalid
 	}
-	moved := saved.keepRelease(&desired.Release)
+	invalid = cmp.Or(saved.keepRelease(&desired.Release), invalid)
 	if desired.Release.Namespace == "" {
 		return errors.New("the object is cluster-scoped, and the operator names no namespace for its release")
 	}
-	desired.Adopt.Inherited = wasRunByOriginal(object, desired.Release.Name)
+	desired.Adopt.Inherited = wasRunByOriginal(status, desired.Release.Name)
 	readOperations(pass)
 	f.schedule(pass)
 	if err := actAs(ctx, pass, access); err != nil {
 		return err
 	}
 	f.useValues(ctx, pass)
-	if moved != nil {
-		pass.Invalid(moved)
+	if invalid != nil {
+		pass.Invalid(invalid)
 	}
 	return nil
+}
+
+// trustedStatus is nil if the object's own writer can set the status, and so vouch for a forged record.
+func (f *frontEnd) trustedStatus(ctx context.Context, pass *controller.Pass) (map[string]any, error) {
+	resource, err := f.own.Resource(ctx, f.config.Kind)
+	if err != nil {
+		return nil, err
+	} else if !f.own.HasStatus(resource) {
+		pass.Notice("NoStatusSubresource", "The status is neither read nor written, since the CRD has no status subresource.")
+		return nil, nil
+	}
+	return statusOf(asUnstructured(pass.Object)), nil
 }
 
 func (f *frontEnd) setDefaults(object *unstructured.Unstructured, desired *engine.Desired) {
@@ -68,8 +85,8 @@ func (f *frontEnd) setDefaults(object *unstructured.Unstructured, desired *engin
 }
 
 // wasRunByOriginal goes by the manifest in the status, which only the originals write.
-func wasRunByOriginal(object *unstructured.Unstructured, release string) bool {
-	deployed, _ := statusOf(object)[deployedReleaseField].(map[string]any)
+func wasRunByOriginal(status map[string]any, release string) bool {
+	deployed, _ := status[deployedReleaseField].(map[string]any)
 	return deployed["name"] == release && deployed["manifest"] != nil
 }
 

@@ -3,7 +3,6 @@ package watches
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,26 +22,15 @@ import (
 type creationTimes struct{ *prometheus.GaugeVec }
 
 // registerMetrics adds the two metrics that are the original's own.
-func registerMetrics() (creationTimes, error) {
-	build := prometheus.NewGauge(prometheus.GaugeOpts{Name: "helm_operator_build_info", Help: "The version of the binary.", ConstLabels: buildLabels()})
+func registerMetrics(version, commit string) (creationTimes, error) {
+	build := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "helm_operator_build_info", Help: "The version of the binary.", ConstLabels: prometheus.Labels{"version": version, "commit": commit},
+	})
 	build.Set(1)
 	created := prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "resource_created_at_seconds", Help: "When an object was created.",
 	}, []string{"name", "namespace", "group", "version", "kind"})
 	return creationTimes{created}, errors.Join(metrics.Registry.Register(build), metrics.Registry.Register(created))
-}
-
-func buildLabels() prometheus.Labels {
-	labels := prometheus.Labels{"version": "unknown", "commit": "unknown"}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		labels["version"] = info.Main.Version
-		for _, setting := range info.Settings {
-			if setting.Key == "vcs.revision" {
-				labels["commit"] = setting.Value
-			}
-		}
-	}
-	return labels
 }
 
 // source keeps the gauge up to date for a kind. It queues nothing.

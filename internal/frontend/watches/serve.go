@@ -30,11 +30,13 @@ type Options struct {
 	Namespace string
 	// HideOverrides treats the overrides' values as secrets.
 	HideOverrides bool
+	// Version and Commit are the binary's.
+	Version, Commit string
 }
 
 // Serve adds a controller for each watch to the runtime's manager.
 func Serve(rt *controller.Runtime, watches []Watch, opts Options) error {
-	created, err := registerMetrics()
+	created, err := registerMetrics(opts.Version, opts.Commit)
 	if err != nil {
 		return err
 	}
