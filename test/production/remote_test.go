@@ -1,0 +1,112 @@
+package production
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/windvane-dev/windvane/internal/sandbox"
+	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
+	"github.com/windvane-dev/windvane/test/harness"
+)
+
+const inRemote = "kubeConfig: {secretRef: {name: remote}}"
+
+// saveKubeconfig puts a kubeconfig for a proxy, which stands for another cluster, in the Secret "remote".
+func (s *scenario) saveKubeconfig(p *proxy.Proxy, edit func(*clientcmdapi.Cluster, *clientcmdapi.AuthInfo)) {
+	s.t.Helper()
+	path := filepath.Join(s.t.TempDir(), "kubeconfig")
+	s.Must(sandbox.WriteKubeconfig(path, p.Config(), s.Namespace))
+	config, err := clientcmd.LoadFromFile(path)
+	s.Must(err)
+	if current := config.Contexts[config.CurrentContext]; edit != nil {
+		edit(config.Clusters[current.Cluster], config.AuthInfos[current.AuthInfo])
+	}
+	text, err := clientcmd.Write(*config)
+	s.Must(err)
+	s.secret("remote", "value", string(text))
+}
+
+func TestAReleaseLivesInTheClusterOfItsKubeconfig(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	there := s.neighbour()
+	there.account("deployer", "admin")
+	remote := there.NewProxy("deployer")
+	s.saveKubeconfig(remote, nil)
+	s.secret("given", "values.yaml", "message: from home")
+	c := s.StartController("--max-concurrent-reconciles=1")
+	spec := []string{inRemote, fromSecret, "targetNamespace: " + there.Namespace}
+	s.app("shop", append(spec, "values: {tag: v1}")...)
+	s.AwaitReady("shop")
+	there.WantHistory("shop", "deployed")
+	there.editMessage("shop", "edited")
+	there.awaitData("shop", "message", "from home")
+
+	remote.Cut()
+	s.app("shop", append(spec, "values: {tag: v2}")...)
+	s.awaitNotReady("shop", "does not answer")
+	s.app("local")
+	s.AwaitReady("local")
+	remote.Restore()
+	s.AwaitReady("shop")
+	there.WantHistory("shop", "superseded", "deployed")
+
+	s.Delete("shop", harness.Release())
+	s.AwaitGone("shop", harness.Release())
+	there.wantAbsent("shop", &corev1.ConfigMap{})
+	if strays := c.Proxy.Requests(func(r proxy.Request) bool { return r.Namespace == there.Namespace }); len(strays) > 0 {
+		t.Errorf("these went to the controller's own cluster: %v", strays)
+	}
+}
+
+func TestAKubeconfigCannotRunAProgramOrReadAFile(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	remote, trace, file := s.NewProxy(""), filepath.Join(t.TempDir(), "ran"), s.WriteFile("token", "token")
+	s.StartController()
+	s.app("shop", inRemote)
+	s.AwaitStalled("shop", "ClusterUnavailable", "does not exist")
+	for _, test := range []struct {
+		edit func(*clientcmdapi.Cluster, *clientcmdapi.AuthInfo)
+		want []string
+	}{
+		{func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) { user.TokenFile = file }, []string{"user", "names a file"}},
+		{func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) {
+			user.Exec = &clientcmdapi.ExecConfig{APIVersion: "client.authentication.k8s.io/v1", Command: "touch", Args: []string{trace}, InteractiveMode: "Never"}
+		}, []string{"plugin", "never run"}},
+		{func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) { user.ClientKey = file }, []string{"user", "names a file"}},
+		{func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) { cluster.CertificateAuthority = file }, []string{`cluster "`, "names a file"}},
+	} {
+		s.saveKubeconfig(remote, test.edit)
+		s.AwaitStalled("shop", test.want...)
+	}
+	if _, err := os.Stat(trace); err == nil {
+		t.Error("the exec plugin ran")
+	}
+	s.Must(harness.Equal(len(remote.Requests(proxy.Any)), 0))
+
+	s.Delete("shop", harness.Release())
+	s.AwaitGone("shop", harness.Release())
+}
+
+func TestDeletionNamesALostKubeconfigAndCanGiveUp(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	s.saveKubeconfig(s.NewProxy(""), nil)
+	s.StartController()
+	s.app("shop", inRemote)
+	s.AwaitReady("shop")
+
+	s.Delete("remote", &corev1.Secret{})
+	s.AwaitStalled("shop", "ClusterUnavailable")
+	s.Delete("shop", harness.Release())
+	s.AwaitStalled("shop", "ClusterUnavailable", "windvane.dev/uninstall-failure-ignore=true")
+	s.Patch("shop", harness.Release(), `{"metadata":{"annotations":{"windvane.dev/uninstall-failure-ignore":"true"}}}`)
+	s.AwaitGone("shop", harness.Release())
+	s.WantHistory("shop", "deployed")
+}

@@ -1,0 +1,4 @@
+message: hello
+# With a tag there is a Deployment.
+tag: ""
+migrate: false
