@@ -70,7 +70,7 @@ func (r *Isolated) attempt(ctx context.Context, request Request, last bool) (res
 	if err := r.recall(request); err != nil {
 		return nil, err
 	}
-	interrupted := r.pool.with(ctx, func(ctx context.Context, child *process) {
+	interrupted := r.pool.with(ctx, request.Chart.Digest, func(ctx context.Context, child *process) {
 		// The same input may have failed while this one waited for its turn.
 		if err = r.recall(request); err != nil {
 			return

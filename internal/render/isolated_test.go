@@ -88,6 +88,9 @@ func TestHangingChartDelaysNobodyAndCanBeCancelled(t *testing.T) {
 	defer cancel()
 	child, ended := startEndlessRender(ctx, t, renderer)
 	mustRender(t, renderer, notesRequest(t, "fine"))
+	if _, err := renderer.Render(ctx, notesRequest(t, `{{ lookup "" "" "" "" }}`+endlessLoop)); !errors.Is(err, errChartBusy) {
+		t.Errorf("a second render of the chart that hangs gave %v", err)
+	}
 	cancel()
 	if err := <-ended; !errors.Is(err, context.Canceled) || !child.hasExited() {
 		t.Errorf("got %v; the child has exited: %v", err, child.hasExited())

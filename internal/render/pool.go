@@ -9,8 +9,9 @@ import (
 )
 
 var (
-	errClosed   = errors.New("the renderer is closed")
-	errNoAnswer = errors.New("the render process did not answer in time")
+	errClosed    = errors.New("the renderer is closed")
+	errNoAnswer  = errors.New("the render process did not answer in time")
+	errChartBusy = errors.New("the chart is taking long to render for another release")
 )
 
 // pool hands out render children. Renders take turns at one child; a render that turns out slow gives up its turn
@@ -19,6 +20,8 @@ type pool struct {
 	options IsolatedOptions
 	// turn is held by the one render that is not yet slow; slots by every render.
 	turn, slots chan struct{}
+	// rendering holds the digests of the charts that have a child.
+	rendering sync.Map
 
 	mu sync.Mutex
 	// spare is the one child that is kept between renders.
@@ -33,12 +36,17 @@ func newPool(options IsolatedOptions) *pool {
 }
 
 // with runs use with a child of its own, which is stopped if ctx ends. A child that use stops is not used again.
-func (p *pool) with(ctx context.Context, use func(context.Context, *process)) error {
+// A chart gets one child at a time: a bad one that many releases use would otherwise hold them all, and all callers.
+func (p *pool) with(ctx context.Context, chart string, use func(context.Context, *process)) error {
 	if err := acquire(ctx, p.turn); err != nil {
 		return err
 	}
 	passTurn := sync.OnceFunc(func() { <-p.turn })
 	defer passTurn()
+	if _, slow := p.rendering.LoadOrStore(chart, true); slow {
+		return errChartBusy
+	}
+	defer p.rendering.Delete(chart)
 	if err := acquire(ctx, p.slots); err != nil {
 		return err
 	}
