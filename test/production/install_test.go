@@ -166,7 +166,6 @@ func TestTheChartServesAWholeClusterUnderItsOwnRBAC(t *testing.T) {
 	})
 
 	// Nobody gains the controller's rights by a Release in its namespace.
-	s.startReplica()
 	s.Apply(releaseYAML("name: beside, labels: {shard: "+s.Namespace+"}", s.chartAt("app")))
 	s.AwaitStalled("beside", s.Namespace+":default", "forbidden")
 

@@ -14,16 +14,18 @@ const afterDB = "dependsOn: [{name: db}]"
 func TestADependentWaitsForItsDependencysNewGeneration(t *testing.T) {
 	t.Parallel()
 	s := newScenario(t)
-	s.StartController()
+	c := s.StartController()
 	s.app("web", afterDB)
 	s.awaitNotReady("web", "DependencyNotReady", "db", "does not exist")
 	s.WantHistory("web")
 	s.app("db", "values: {tag: v1}")
 	s.AwaitReady("web")
 
-	// One kubectl apply, the dependent first: the dependency is still Ready when the change to web arrives.
+	// One kubectl apply, the dependent first. The freeze keeps a busy machine from parting the two changes.
 	s.Pods.Hold(node.Image("app:v2"))
+	c.Freeze()
 	s.Apply(s.ReleaseOfYAML("web", "app", "1.0.0", afterDB, "values: {message: new}") + s.ReleaseOfYAML("db", "app", "1.0.0", "values: {tag: v2}"))
+	c.Thaw()
 	s.awaitNotReady("web", "DependencyNotReady", "db")
 	s.awaitNotReady("db", "rolling out")
 	s.WantHistory("web", "deployed")

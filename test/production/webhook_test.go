@@ -23,7 +23,6 @@ func certificateOf(server *httptest.Server) []byte {
 // admit puts a webhook before each write to a resource in the scenario's namespace, and waits until it is in force.
 func (s *scenario) admit(resource string, answer func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse) {
 	s.t.Helper()
-	const probe = "webhook-probe"
 	var inForce atomic.Bool
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
@@ -54,7 +53,7 @@ webhooks:
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
   rules: [{apiGroups: ["*"], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [%[4]s, serviceaccounts]}]`, s.Namespace, server.URL, bundle, resource))
 	s.Eventually("the webhook to be called", func() error {
-		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: probe}}
+		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: "probe"}}
 		s.Must(s.Client.Create(s.t.Context(), account, client.DryRunAll))
 		return harness.Equal(inForce.Load(), true)
 	})
