@@ -40,6 +40,9 @@ func answerFailure(o *observation) *decision {
 	if journal.Attempts <= operation.Retries || journal.Action == record.Rollback {
 		mode = KeepRetrying
 	}
+	if mode == KeepRetrying && o.desired.isCommand() {
+		mode = Halt // it ends here, and must promise nothing
+	}
 	if mode == RollBack {
 		target := o.history.LastDeployed()
 		if note = o.whyNoRollback(target, journal); note == "" {
