@@ -114,6 +114,8 @@ func TestASwapChangesNothingAndAllWorksAfterIt(t *testing.T) {
 	s.wantImage("shop", "shop:v2")
 	s.Must(harness.Equal(s.deployment("shop").Labels["helm.toolkit.fluxcd.io/name"], "shop"))
 	s.wantHandOver("shop", "")
+	// Otherwise helm-controller would never remove a field that Windvane has set.
+	s.Must(harness.Equal(strings.Contains(s.Helm4("get", "metadata", "shop", "-o", "json").Run(), `"applyMethod":"csa"`), true))
 
 	s.reconcile("shop", "2", "force")
 	s.reconcile("shop", "3")

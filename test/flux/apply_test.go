@@ -1,0 +1,70 @@
+package flux
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/windvane-dev/windvane/internal/sandbox"
+	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
+	"github.com/windvane-dev/windvane/test/harness"
+)
+
+func TestPostRenderersAndCommonMetadataAreApplied(t *testing.T) {
+	s := newScenario(t)
+	s.start()
+	s.want("shop", "postRenderStrategy: nohooks", "commonMetadata: {labels: {team: a}}", "postRenderers: [{kustomize: {images: [{name: shop, newTag: v9}]}}]")
+	s.awaitReady("shop")
+	s.wantImage("shop", "shop:v9")
+	var hook batchv1.Job
+	s.Get("shop-migrate", &hook)
+	s.Must(harness.Equal([2]string{s.deployment("shop").Labels["team"], hook.Labels["team"]}, [2]string{"a", ""}))
+	s.Must(harness.Equal(s.helmRelease("shop").Status.ObservedCommonMetadataDigest, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(`{"labels":{"team":"a"}}`+"\n")))))
+}
+
+func TestAHealthCheckExpressionHoldsTheRollout(t *testing.T) {
+	s := newScenario(t)
+	s.start()
+	s.want("shop", "install: {disableHooks: true}", `healthCheckExprs: [{apiVersion: v1, kind: ConfigMap, current: "has(data.done)"}]`)
+	s.await("shop", "Ready", metav1.ConditionUnknown, "ConfigMap", "health rule")
+	s.Patch("shop", &corev1.ConfigMap{}, `{"data": {"done": ""}}`)
+	s.awaitReady("shop")
+	s.wantHandOver("shop", "")
+}
+
+func TestAnUninstallCanOrphanDependents(t *testing.T) {
+	s := newScenario(t)
+	s.start()
+	s.want("shop", "install: {disableHooks: true}", "uninstall: {deletionPropagation: orphan}")
+	s.awaitReady("shop")
+	s.remove("shop")
+	var sets appsv1.ReplicaSetList
+	s.Must(s.Client.List(t.Context(), &sets, client.InNamespace(s.Namespace)))
+	if len(sets.Items) != 1 || len(sets.Items[0].OwnerReferences) > 0 {
+		t.Errorf("the ReplicaSets are %v, want one with no owner", sets.Items)
+	}
+}
+
+func TestAKubeconfigLeadsToItsCluster(t *testing.T) {
+	s := newScenario(t)
+	remote, path := s.NewProxy(""), filepath.Join(t.TempDir(), "kubeconfig")
+	s.Must(sandbox.WriteKubeconfig(path, remote.Config(), s.Namespace))
+	kubeconfig, err := os.ReadFile(path)
+	s.Must(err)
+	s.Apply(fmt.Sprintf("---\n{apiVersion: v1, kind: Secret, metadata: {name: remote}, stringData: {value: %q}}", kubeconfig))
+	home := s.start().Proxy
+	s.want("shop", "install: {disableHooks: true}", "kubeConfig: {secretRef: {name: remote}}")
+	s.awaitReady("shop")
+	applies := proxy.Is("", "deployments", "shop")
+	s.Must(harness.Equal([2]bool{len(remote.Requests(applies)) > 0, len(home.Requests(applies)) > 0}, [2]bool{true, false}))
+	s.remove("shop")
+	s.WantHistory("shop")
+}
