@@ -71,15 +71,16 @@ func (s scenario) wantHandOver(name, ociDigest string) {
 	s.Must(harness.Equal(status.StorageNamespace, s.Namespace))
 }
 
-// settleAsFlux leaves a release as helm-controller would. The chart's output depends on the time
-// of its first install, so only the status can show that the release is in sync.
+// settleAsFlux leaves a release as helm-controller would. What the chart looks up has changed
+// since, so only the status can show that the release is in sync.
 func (s scenario) settleAsFlux() {
-	s.Publish("shop", "1.0.0", shop().With(chartrepo.Files{"templates/once.yaml": `
-{{- if not (lookup "v1" "ConfigMap" .Release.Namespace "once") }}
-{apiVersion: v1, kind: ConfigMap, metadata: {name: once}}
+	s.Publish("shop", "1.0.0", shop().With(chartrepo.Files{"templates/extra.yaml": `
+{{- if lookup "v1" "ConfigMap" .Release.Namespace "later" }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}}
 {{- end }}`}))
 	s.offer("HelmChart", "shop", fluxsim.Published(s.Scenario, "shop", "1.0.0"))
 	s.Helm4("install", "shop", s.ChartURL("shop", "1.0.0"), "--set", "tag=v1", "--wait").Run()
+	s.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: later}}")
 	s.want("shop", "values: {tag: v1}")
 	s.patch("shop", `{"metadata": {"finalizers": ["finalizers.fluxcd.io"]}}`)
 	status, err := json.Marshal(helmv2.HelmRelease{Status: helmv2.HelmReleaseStatus{
