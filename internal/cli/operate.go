@@ -19,6 +19,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
+	"github.com/windvane-dev/windvane/internal/redact"
 	"github.com/windvane-dev/windvane/internal/render"
 )
 
@@ -66,6 +67,12 @@ func (f *operationFlags) desired(c *connection, release kube.Release) (*engine.D
 	if !f.wait {
 		retry += " --wait=false"
 	}
+	if f.noHooks {
+		retry += " --no-hooks"
+	}
+	if f.timeout != engine.DefaultTimeout {
+		retry += " --timeout " + f.timeout.String()
+	}
 	return &engine.Desired{
 		Release: release,
 		Operation: engine.Operation{
@@ -101,6 +108,9 @@ func (e *ending) Text(out term.Stream) string {
 	text := out.Paint(term.Green, e.Name+": "+e.Message) + "\n"
 	if notes := strings.TrimSpace(e.Notes); notes != "" {
 		text += "\nNOTES:\n" + out.Paint(term.Plain, notes) + "\n"
+	}
+	if strings.Contains(e.Notes, redact.Mask) {
+		text += "\n" + out.Paint(term.Faint, "Text that is also in a Secret is masked; helm get notes shows it.") + "\n"
 	}
 	return text
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
+	"github.com/windvane-dev/windvane/internal/redact"
 )
 
 const subjectHelp = `NAME is a Release, or else a Helm release. An object of another kind is KIND.GROUP/NAME.`
@@ -81,6 +82,13 @@ func (f *retryFlags) carryOn(cmd *cobra.Command, c *connection, found *subject.S
 	desired, err := f.desired(c, found.Release)
 	if err != nil {
 		return err
+	}
+	if head.Journal.Sensitive { // an object began it, and any of its values may have come from a Secret
+		stored, err := newDriver().Release(cmd.Context(), c.view(), desired, head)
+		if err != nil {
+			return err
+		}
+		desired.Secrets = redact.Leaves(stored.Config)
 	}
 	desired.Recorded, desired.Retry = &head.Journal.Inputs, subject.NewRetryRequest()
 	desired.Obstacle = &engine.Obstacle{

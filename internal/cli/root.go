@@ -55,7 +55,20 @@ func NewCommand() *cobra.Command {
 		newRetryCommand(), newSuspendCommand(), newResumeCommand(),
 		newRunCommand(), newCRDsCommand(), newVersionCommand(),
 	)
+	for _, cmd := range root.Commands() {
+		cmd.Args = withUsage(cmd.Args)
+	}
 	return root
+}
+
+// withUsage makes a complaint about the number of arguments say which are meant.
+func withUsage(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := check(cmd, args); err != nil {
+			return fmt.Errorf("%w\n  usage: %s", err, cmd.UseLine())
+		}
+		return nil
+	}
 }
 
 func newCRDsCommand() *cobra.Command {

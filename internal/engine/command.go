@@ -56,6 +56,7 @@ func (d *Driver) WholeNotes(ctx context.Context, view *kube.View, desired *Desir
 	if err := s.learnRecord(ctx, revision); err != nil {
 		return "", err
 	}
+	s.secrets.set.Add(desired.Secrets...)
 	s.secrets.set.Allow(desired.Release.Name, desired.Release.Namespace)
 	return s.secrets.set.Apply(s.plans[revision.Live.UID].payload.Info.Notes), nil
 }

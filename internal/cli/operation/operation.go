@@ -49,10 +49,16 @@ func (o *Operation) Run(ctx context.Context) (engine.Outcome, error) {
 	defer watcher.Close()
 	r.view = watcher.View(o.Client)
 	o.Desired.Holder = record.Holder{ID: rand.Text(), Name: describeSelf()}
-	if err := o.Driver.CreateNamespace(ctx, r.view, o.Desired); err != nil {
+	if err := r.persist(ctx, r.reach); err != nil {
 		return engine.Outcome{}, err
 	}
-	ticket, err := r.join(ctx)
+	var ticket *queue.Ticket
+	err := r.persist(ctx, func(ctx context.Context) (err error) {
+		if err = o.Driver.CreateNamespace(ctx, r.view, o.Desired); err == nil {
+			ticket, err = r.join(ctx)
+		}
+		return err
+	})
 	if err != nil {
 		return engine.Outcome{}, err
 	}
@@ -78,6 +84,8 @@ type run struct {
 	view  *kube.View
 	woken chan struct{}
 	check func() error
+	// reached says that the API server has answered this command.
+	reached bool
 	// own is the number of the command's revision, once it has one.
 	own int
 	// hook is the one that is waited for, and hookSince when this command began to.
@@ -118,7 +126,7 @@ func (r *run) tellQueue(ahead []queue.Member) {
 func (r *run) tidy(ctx context.Context, failure string, do func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 	defer cancel()
-	if err := do(ctx); err != nil {
+	if err := r.persist(ctx, do); err != nil {
 		r.Display.Warn(fmt.Sprintf("%s: %v", failure, err))
 	}
 }
@@ -128,7 +136,7 @@ func (r *run) drive(ctx context.Context) (engine.Outcome, error) {
 	defer logs.Close()
 	for {
 		if r.Prepare != nil && r.own == 0 {
-			if err := r.PrepareFrom(ctx, r.view); err != nil {
+			if err := r.persist(ctx, func(ctx context.Context) error { return r.PrepareFrom(ctx, r.view) }); err != nil {
 				return engine.Outcome{}, err
 			}
 		}

@@ -236,6 +236,7 @@ func (r *Reader) fromRecords(ctx context.Context, s *Status, release kube.Releas
 	case head.Status == common.StatusUninstalled:
 		s.State = stateUninstalled
 	case head.Unfinished():
+		s.Message = fmt.Sprintf("The %s of revision %d was left unfinished.", head.Journal.Action, head.Number)
 		if s.Next = []string{"to carry it on: " + r.Suggest("retry", release)}; failure != nil {
 			s.Message = failure.Message
 		}

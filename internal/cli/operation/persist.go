@@ -1,0 +1,50 @@
+package operation
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/windvane-dev/windvane/internal/kube"
+)
+
+const (
+	firstBackoff   = 100 * time.Millisecond
+	longestBackoff = 2 * time.Second
+)
+
+// persist bears with an API server's passing trouble until the timeout, as the engine does in a step.
+func (r *run) persist(ctx context.Context, do func(context.Context) error) error {
+	begun := time.Now()
+	for backoff := firstBackoff; ; backoff = min(2*backoff, longestBackoff) {
+		err := do(ctx)
+		if !r.passes(err) || ctx.Err() != nil || time.Since(begun) >= r.Desired.Operation.Timeout {
+			return err
+		}
+		r.Display.Status("", "Retrying after an error: "+err.Error())
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(backoff):
+		}
+	}
+}
+
+// reach makes the command's first request.
+func (r *run) reach(ctx context.Context) error {
+	_, err := r.Client.Discover(ctx, time.Second)
+	r.reached = err == nil
+	return err
+}
+
+// passes takes an API server that has never answered for a wrong kubeconfig, which should fail at once.
+func (r *run) passes(err error) bool {
+	if _, answered := errors.AsType[*apierrors.StatusError](err); answered {
+		return !kube.IsRefusal(err) && !apierrors.IsUnauthorized(err)
+	}
+	_, unanswered := errors.AsType[*url.Error](err)
+	return unanswered && r.reached
+}
