@@ -76,7 +76,7 @@ func ReadFacts(data []byte, withKinds bool) RecordFacts {
 }
 
 func kindsIn(manifest string) (kinds []schema.GroupVersionKind) {
-	objects, _ := apply.Parse(manifest) //nolint:errcheck // a manifest that cannot be parsed names no kind
+	objects, _ := apply.Parse(manifest) // a manifest that cannot be parsed names no kind
 	for _, object := range objects {
 		if kind := object.Ref.GVK(); !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)
@@ -124,13 +124,13 @@ func (g *Diagnosis) add(f Finding) { g.Findings = append(g.Findings, f) }
 
 // leaveAloneIfInUse withdraws every fix while someone else has the release.
 func (g *Diagnosis) leaveAloneIfInUse(ctx context.Context) (err error) {
-	o, advice := g.seen, ""
-	claim := o.history.Claim()
+	o, claim := g.seen, g.seen.history.Claim()
 	if !claim.IsZero() {
 		if o.claimant, err = findClaimant(ctx, g.view.Cluster, claim); err != nil {
 			return err
 		}
 	}
+	var advice string
 	switch newer := leaveNewerFormat(o); {
 	case newer != nil:
 		advice = "use the newer Windvane"

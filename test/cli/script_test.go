@@ -57,7 +57,8 @@ func (s *story) setUp(env *testscript.Env) error {
 	}
 	root, err := filepath.Abs("../..")
 	s.Must(err)
-	env.Vars = append(s.Windvane().Cmd.Env, "WORK="+env.WorkDir, "PWD="+env.WorkDir, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"),
+	env.Vars = s.Windvane().Cmd.Env
+	env.Vars = append(env.Vars, "WORK="+env.WorkDir, "PWD="+env.WorkDir, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"NS="+s.Namespace, "REPO="+s.Charts.URL, "ROOT="+root, "WATCH_NAMESPACE="+s.Namespace, "$=$")
 	for _, variable := range env.Vars {
 		name, _, _ := strings.Cut(variable, "=")

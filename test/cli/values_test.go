@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func chartPath(t testing.TB) string {
+func chartPath(t *testing.T) string {
 	t.Helper()
 	path, err := filepath.Abs("testdata/shop")
 	if err != nil {

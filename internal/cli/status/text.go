@@ -109,7 +109,7 @@ func columns(out term.Stream, indent string, rows [][]string) string {
 		}
 		fmt.Fprintln(table, indent+strings.Join(row, "\t"))
 	}
-	table.Flush() //nolint:errcheck,gosec // a Builder does not fail
+	_ = table.Flush() // a Builder does not fail
 	for line := range strings.Lines(aligned.String()) {
 		if line = strings.TrimRight(line, " \n"); out.Terminal {
 			line = term.Cut(line, out.Width())
