@@ -34,6 +34,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestLikeHelm(t *testing.T) {
+	t.Parallel()
 	if os.Getenv(chartsVariable) == "" {
 		t.Skip(chartsVariable + " is not set")
 	}

@@ -30,6 +30,7 @@ func (w *world) outside() string {
 }
 
 func TestANamespaceFinishesWithItsReleaseRecordsAndAccountInIt(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.create(account()...)
 	space := w.outside()
@@ -50,6 +51,7 @@ func TestANamespaceFinishesWithItsReleaseRecordsAndAccountInIt(t *testing.T) {
 }
 
 func TestATrustedReleaseCleansUpOutsideItsTerminatingNamespace(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	role := fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s} }`, w.Namespace)
 	w.deploy(shop, chart(role, configMap("inside"), hookJob("name: before", "pre-delete", 0)))
@@ -60,6 +62,7 @@ func TestATrustedReleaseCleansUpOutsideItsTerminatingNamespace(t *testing.T) {
 }
 
 func TestAMissingAccountDoesNotHoldTheFinalizer(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.create(account()...)
 	w.deploy(shop, chart(configMap("own")), asDeployer)
@@ -74,12 +77,13 @@ func TestAMissingAccountDoesNotHoldTheFinalizer(t *testing.T) {
 func (w *world) awaitNoRights() {
 	w.t.Helper()
 	w.Eventually("the account to lose its rights", func() error {
-		answer, _ := w.Kubectl("auth", "can-i", "delete", "secrets", "--as=system:serviceaccount:"+w.Namespace+":deployer").Try() //nolint:errcheck // "no" is exit code 1
+		answer, _ := w.Kubectl("auth", "can-i", "delete", "secrets", "--as=system:serviceaccount:"+w.Namespace+":deployer").Try() // "no" is exit code 1
 		return holds(answer, "no")
 	})
 }
 
 func TestAnAccountThatLostItsRightsIsWaitedFor(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.create(account()...)
 	w.deploy(shop, chart(configMap("own")), asDeployer)
@@ -94,6 +98,7 @@ func TestAnAccountThatLostItsRightsIsWaitedFor(t *testing.T) {
 }
 
 func TestAChartThatHoldsItsActingAccountDeletesItLast(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.create(account()...)
 	w.deploy(shop, chart(append(account(), secret, configMap("own"), hookJob("name: after", "post-delete", 0))...), asDeployer, "adopt: true")
@@ -105,6 +110,7 @@ func TestAChartThatHoldsItsActingAccountDeletesItLast(t *testing.T) {
 }
 
 func TestARoleThatOutlivesItsBindingIsReported(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	rights := []string{
 		account()[0],

@@ -23,6 +23,7 @@ const (
 )
 
 func TestGoingBackUndoesAFailedRevision(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	when := func(then, otherwise string) string {
 		return "{{ if .Values.more }}" + then + "{{ else }}" + otherwise + "{{ end }}"
@@ -40,6 +41,7 @@ func TestGoingBackUndoesAFailedRevision(t *testing.T) {
 }
 
 func TestAPruneReachesBackAcrossSeveralFailedRevisions(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("first")), "maxHistory: 1")
 	for _, name := range []string{"second", "third"} {
@@ -51,6 +53,7 @@ func TestAPruneReachesBackAcrossSeveralFailedRevisions(t *testing.T) {
 }
 
 func TestListsAndGeneratedNamesInstallAndUpgrade(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	list := func(items ...string) string {
 		return "apiVersion: v1\nkind: List\nitems: [" + strings.Join(items, ", ") + "]"
@@ -71,6 +74,7 @@ func TestListsAndGeneratedNamesInstallAndUpgrade(t *testing.T) {
 }
 
 func TestManagedFieldsFromALookupAreNotSentBack(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	files := chart(`{{ with lookup "v1" "Secret" .Release.Namespace "key" }}{{ toYaml . }}{{ else }}` + secret + `{{ end }}`)
 	w.deploy(shop, files)
@@ -88,6 +92,7 @@ func noise(size int) string {
 }
 
 func TestAChartWithLargeFilesInstallsAndHelmStillListsIt(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("own")).With(chartrepo.Files{"files/blob": noise(2 << 20)}))
 	w.Must(holds(w.Helm3("list").Run(), "shop-1.0.0", "deployed"))
@@ -97,6 +102,7 @@ func TestAChartWithLargeFilesInstallsAndHelmStillListsIt(t *testing.T) {
 }
 
 func TestAManifestThatFitsNoRecordIsRefusedBeforeAnyChange(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("own")))
 	blob := base64.StdEncoding.EncodeToString([]byte(noise(1 << 20)))
@@ -110,8 +116,8 @@ func TestAManifestThatFitsNoRecordIsRefusedBeforeAnyChange(t *testing.T) {
 	w.wantNoDeletes()
 }
 
-func TestOnlyReleasesThatUseADeadAPIWaitForIt(t *testing.T) {
-	w := newSoleWorld(t)
+func TestOnlyReleasesThatUseADeadAPIWaitForIt(t *testing.T) { //nolint:paralleltest // it disturbs the whole cluster
+	w := newWorld(t)
 	name, api := "v1."+w.group(), harness.Kind("apiregistration.k8s.io/v1", "APIService")
 	w.Apply(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: %s},
   spec: {group: %s, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {name: absent, namespace: %s} } }`, name, w.group(), w.Namespace))
@@ -133,6 +139,7 @@ func TestOnlyReleasesThatUseADeadAPIWaitForIt(t *testing.T) {
 }
 
 func TestAnImmutableFieldIsNamedAndRecreationIsOptIn(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(deployment("")))
 	wantSame := w.remember("Deployment/web")
@@ -146,6 +153,7 @@ func TestAnImmutableFieldIsNamedAndRecreationIsOptIn(t *testing.T) {
 }
 
 func TestARecreatedStatefulSetKeepsItsPods(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(workload("StatefulSet", "", "serviceName: web")))
 	wantSame := w.remember("Pod/web-0")
@@ -165,6 +173,7 @@ func TestRecreationNeverAppliesToDataNorToAnObjectThatWouldBeRefused(t *testing.
 		"invalid": {deployment(""), strings.Replace(deployment(""), "{app: web}", "{app: other}", 1), "does not match"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			w := newWorld(t)
 			w.deploy(shop, chart(change.from), "recreate: true")
 			w.ask(shop, chart(change.to), "recreate: true")
@@ -209,6 +218,7 @@ func TestReplicasUnderAnAutoscalerAreLeftAlone(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			w := newWorld(t)
 			inChart := setUp(w)
 			// Each write is checked, and not only the last: a dip would have killed Pods.
@@ -232,6 +242,7 @@ func TestReplicasUnderAnAutoscalerAreLeftAlone(t *testing.T) {
 }
 
 func TestReplicasReturnToTheChartWhenItsAutoscalerGoes(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(deployment("", "replicas: 1"), autoscaler))
 	w.autoscale(3)
@@ -240,6 +251,7 @@ func TestReplicasReturnToTheChartWhenItsAutoscalerGoes(t *testing.T) {
 }
 
 func TestTheRulesOfAnAggregatedRoleAreLeftToKubernetes(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	const head = "apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole"
 	part := fmt.Sprintf(`{%s, metadata: {name: %[2]s-part, labels: {part-of: %[2]s} }, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`, head, w.Namespace)

@@ -31,10 +31,10 @@ const ours, operatorSDKs = "windvane.dev", "helm.sdk.operatorframework.io"
 // block sets the scene, and returns what to check once the Release has gone.
 func tryChoices(t *testing.T, choices []choice, stallsOn string, block func(*world) (check func())) {
 	t.Helper()
-	t.Parallel()
 	for _, c := range choices {
 		for _, when := range []string{"before", "after"} {
 			t.Run(c.name+" "+when, func(t *testing.T) {
+				t.Parallel()
 				w := newWorld(t)
 				check := block(w)
 				if when == "after" {
@@ -57,6 +57,7 @@ func failingHook() chartrepo.Files {
 }
 
 func TestOrphanLeavesAPlainHelmRelease(t *testing.T) {
+	t.Parallel()
 	tryChoices(t, []choice{bySpec(`{"policy":"Orphan"}`), byAnnotation(ours, "deletion-policy", "Orphan")}, "HookFailed", func(w *world) func() {
 		w.deploy(shop, failingHook())
 		wantSame := w.remember("Deployment/web")
@@ -69,6 +70,7 @@ func TestOrphanLeavesAPlainHelmRelease(t *testing.T) {
 }
 
 func TestKeepDataKeepsAllThatMayHoldData(t *testing.T) {
+	t.Parallel()
 	tryChoices(t, []choice{bySpec(`{"policy":"KeepData"}`), byAnnotation(ours, "deletion-policy", "KeepData")}, "DeletionBlocked", func(w *world) func() {
 		space := w.Namespace + "-own"
 		w.deploy(shop, chart(claim, secret, w.crd(), w.widget("one", ""), namespace(space), deployment("")))
@@ -84,6 +86,7 @@ func TestKeepDataKeepsAllThatMayHoldData(t *testing.T) {
 }
 
 func TestKeepDataEndsTheWaitForACustomResource(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(claim, w.crd(), w.widget("one", "", held), configMap("own")))
 	wantSame := w.remember("PersistentVolumeClaim/data", w.crdID())
@@ -96,6 +99,7 @@ func TestKeepDataEndsTheWaitForACustomResource(t *testing.T) {
 }
 
 func TestKeepDataIsNotKeptWaitingByABackoff(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(secret))
 	w.controller.Proxy.On(proxy.Is("delete", "secrets", "key"), proxy.Fail(http.StatusForbidden))
@@ -126,6 +130,7 @@ func (w *world) failUntil(failures int) {
 }
 
 func TestAFailingPreDeleteHookHoldsWorkloadsUntilItIsSkipped(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, failingHook())
 	wantSame := w.remember("Deployment/web")
@@ -138,6 +143,7 @@ func TestAFailingPreDeleteHookHoldsWorkloadsUntilItIsSkipped(t *testing.T) {
 }
 
 func TestDeleteHooksCanBeSkipped(t *testing.T) {
+	t.Parallel()
 	tryChoices(t, []choice{bySpec(`{"skipHooks":true}`), byAnnotation(ours, "skip-delete-hooks", "true")}, "HookFailed", func(w *world) func() {
 		w.deploy(shop, chart(configMap("own"), hookJob("name: before", "pre-delete", 1), hookJob("name: after", "post-delete", 0)))
 		return func() {
@@ -149,6 +155,7 @@ func TestDeleteHooksCanBeSkipped(t *testing.T) {
 }
 
 func TestGivingUpListsAllThatIsLeft(t *testing.T) {
+	t.Parallel()
 	tryChoices(t, []choice{
 		bySpec(`{"giveUpAfter":"1s"}`), byAnnotation(ours, "give-up-after", "1s"),
 		byAnnotation(ours, "uninstall-failure-ignore", "true"), byAnnotation(operatorSDKs, "uninstall-failure-ignore", "true"),
@@ -195,6 +202,7 @@ func TestEveryKindOfBlockCanBeGivenUpOn(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			w := newWorld(t)
 			block(w)
 			w.beginDeletion()
@@ -207,6 +215,7 @@ func TestEveryKindOfBlockCanBeGivenUpOn(t *testing.T) {
 }
 
 func TestAnEndlessDeleteHookCanBeSkipped(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.Pods.Hold(node.Named("before"))
 	w.deploy(shop, chart(configMap("own"), hookJob("name: before", "pre-delete", 0)), "timeout: 1s")
@@ -222,6 +231,7 @@ func TestTheCountOfRetriesSurvivesARestart(t *testing.T) {
 	for _, records := range []string{"kept", "lost"} {
 		t.Run("records "+records, func(t *testing.T) {
 			const retries = 4
+			t.Parallel()
 			w := newWorld(t)
 			w.deploy(shop, chart(configMap("stuck")))
 			w.annotate("windvane.dev/uninstall-delete-retries", fmt.Sprint(retries))

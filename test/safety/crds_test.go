@@ -26,6 +26,7 @@ func TestACRDAndItsInstanceTakeOnePass(t *testing.T) {
 		"crds":      func(crd, instance string) chartrepo.Files { return withCRD(crd, instance) },
 	} {
 		t.Run(place, func(t *testing.T) {
+			t.Parallel()
 			w := newWorld(t)
 			w.deploy(shop, files(w.crd(), w.widget("one", "size: large")))
 			w.deploy(shop, files(w.crd(crdVersion("v1", true, "size", "colour")), w.widget("one", "size: large, colour: red")))
@@ -40,6 +41,7 @@ func TestACRDAndItsInstanceTakeOnePass(t *testing.T) {
 }
 
 func TestTheCRDsOfADisabledSubchartAreNotInstalled(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("own")).With(chartrepo.Files{
 		"Chart.yaml":                   "dependencies: [{name: sub, version: 1.0.0, condition: sub.enabled}]",
@@ -54,6 +56,7 @@ func TestTheCRDsOfADisabledSubchartAreNotInstalled(t *testing.T) {
 }
 
 func TestAnOlderCopyOfACRDTakesNothingAway(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, withCRD(w.crd(crdVersion("v1", false, "size", "colour"), crdVersion("v2", true, "size", "colour")), w.widget("one", "colour: red")))
 	w.deploy("other", withCRD(w.crd()))
@@ -63,6 +66,7 @@ func TestAnOlderCopyOfACRDTakesNothingAway(t *testing.T) {
 }
 
 func TestAnUpgradeOfACRDKeepsItsServedAndStoredVersions(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, withCRD(w.crd(crdVersion("v1", true, "size"), crdVersion("v1beta1", false, "size")), w.widget("one", "size: large")))
 	w.deploy(shop, withCRD(w.crd(crdVersion("v2", true, "size")), w.widget("one", "size: large")))
@@ -72,6 +76,7 @@ func TestAnUpgradeOfACRDKeepsItsServedAndStoredVersions(t *testing.T) {
 }
 
 func TestTheCRDPolicySaysWhatIsCreatedAndUpgraded(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, withCRD(w.crd()), "crds: Skip")
 	w.wantGone(w.crdID())
@@ -87,6 +92,7 @@ func TestTheCRDPolicySaysWhatIsCreatedAndUpgraded(t *testing.T) {
 }
 
 func TestABadChartUpgradesNoCRD(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, withCRD(w.crd()))
 	w.ask(shop, withCRD(w.crd(crdVersion("v1", true, "size", "colour")), `{{ fail "no" }}`))
@@ -95,6 +101,7 @@ func TestABadChartUpgradesNoCRD(t *testing.T) {
 }
 
 func TestAnAccountThatMayNotTouchCRDsUsesThoseThatAreThere(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.create(append(account(), w.crd(), w.widget("probe", ""))...)
 	w.deploy(shop, withCRD(w.crd(), w.widget("one", "")), asDeployer)
@@ -102,6 +109,7 @@ func TestAnAccountThatMayNotTouchCRDsUsesThoseThatAreThere(t *testing.T) {
 }
 
 func TestAChartsWebhookComesAfterTheCustomResourcesThatHelm3PutsFirst(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	const webhook = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: "{{ .Release.Namespace }}"} }`
 	asGadget := strings.NewReplacer("Widget", "Gadget", "widgets", "gadgets")

@@ -17,6 +17,7 @@ import (
 const letGo = `{"metadata":{"finalizers":null}}`
 
 func TestAnUninstallGoesInOrder(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	space := w.Namespace + "-own"
 	w.deploy(shop, chart(namespace(space), w.crd(), w.widget("one", ""), deployment(""), configMap("own"),
@@ -40,6 +41,7 @@ func TestAChartWithItsOwnNamespaceGoesInAnyOrder(t *testing.T) {
 	for _, first := range []string{"nothing", "namespace", "crd", "both"} {
 		for _, records := range []string{"inside", "outside"} {
 			t.Run(fmt.Sprintf("%s first, records %s", first, records), func(t *testing.T) {
+				t.Parallel()
 				w := newWorld(t)
 				space, spec := w.Namespace+"-own", ""
 				if records == "inside" {
@@ -66,6 +68,7 @@ func TestAChartWithItsOwnNamespaceGoesInAnyOrder(t *testing.T) {
 }
 
 func TestAKindThatGoesUnderARunningControllerHoldsNothing(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.create(w.crd(), w.widget("probe", ""))
 	w.deploy(shop, chart(w.widget("one", ""), configMap("own")))
@@ -77,6 +80,7 @@ func TestAKindThatGoesUnderARunningControllerHoldsNothing(t *testing.T) {
 }
 
 func TestACRDWithOthersInstancesAndANamespaceInUseAreKept(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	withKept, withRelease := w.Namespace+"-kept", w.Namespace+"-shared"
 	w.deploy(shop, chart(w.crd(), w.widget("own", ""), namespace(withKept), namespace(withRelease), configMap("kept", keep, "namespace: "+withKept)))
@@ -89,6 +93,7 @@ func TestACRDWithOthersInstancesAndANamespaceInUseAreKept(t *testing.T) {
 }
 
 func TestACustomResourceGoesBeforeItsController(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(w.crd(), w.widget("one", "", held), deployment("")))
 	wantController := w.remember("Deployment/web", w.crdID())
@@ -101,6 +106,7 @@ func TestACustomResourceGoesBeforeItsController(t *testing.T) {
 }
 
 func TestARefusedDeleteIsNamedAndHoldsRecordsAndFinalizer(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("stuck"), secret, service))
 	faults := []*proxy.Rule{
@@ -120,6 +126,7 @@ func TestARefusedDeleteIsNamedAndHoldsRecordsAndFinalizer(t *testing.T) {
 }
 
 func TestAForeignFinalizerIsNamedAndNeverGivenUpOnByDefault(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("stuck", held)), "timeout: 1s")
 	w.beginDeletion()
@@ -135,6 +142,7 @@ func TestAForeignFinalizerIsNamedAndNeverGivenUpOnByDefault(t *testing.T) {
 }
 
 func TestAnUninstallResumesWithoutRunningItsHookAgain(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("own"), hookJob("name: before", "pre-delete", 0)))
 	crash := w.controller.Proxy.On(proxy.Is("delete", "configmaps", ""), proxy.CutAfter())
@@ -147,6 +155,7 @@ func TestAnUninstallResumesWithoutRunningItsHookAgain(t *testing.T) {
 }
 
 func TestDeletionFinishesWhenNothingWasEverInstalled(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.publish("other", chart())
 	for name, ask := range map[string]func(string){
@@ -165,6 +174,7 @@ func TestDeletionFinishesWhenNothingWasEverInstalled(t *testing.T) {
 }
 
 func TestDeletionNeedsNoRepository(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("own"), hookJob("name: before", "pre-delete", 0)))
 	w.Charts.Close()
@@ -175,6 +185,7 @@ func TestDeletionNeedsNoRepository(t *testing.T) {
 }
 
 func TestDeletionFinishesDespiteMalformedAnnotations(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("own")))
 	keys := []string{
@@ -190,6 +201,7 @@ func TestDeletionFinishesDespiteMalformedAnnotations(t *testing.T) {
 }
 
 func TestAMisspeltPolicyDeletesNothing(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(claim))
 	w.annotate("windvane.dev/deletion-policy", "keep-data")
@@ -206,6 +218,7 @@ func TestDeletionFinishesWithoutUsableRecords(t *testing.T) {
 		"corrupt": func(w *world) { w.patch(record, `{"data":{"release":"AAAA"}}`) },
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			w := newWorld(t)
 			w.deploy(shop, chart(configMap("own"), service))
 			w.controller.Kill()

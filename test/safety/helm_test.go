@@ -54,6 +54,7 @@ func TestATakeoverAndTheWayBackRestartNoPodAndLeaveNoField(t *testing.T) {
 	for _, from := range []int{3, 4} {
 		for _, to := range []int{3, 4} {
 			t.Run(fmt.Sprintf("from Helm %d to Helm %d", from, to), func(t *testing.T) {
+				t.Parallel()
 				w := newWorld(t)
 				w.helm(from, "install", shop, w.publish(shop, keyed("a", "b", "c")))
 				w.specify(shop, "adopt: true")
@@ -82,6 +83,7 @@ func TestATakeoverThatIsAlsoAnUpgradeDropsFieldsButNotOtherPeoples(t *testing.T)
 	t.Parallel()
 	for _, from := range []int{3, 4} {
 		t.Run(fmt.Sprint("from Helm ", from), func(t *testing.T) {
+			t.Parallel()
 			w := newWorld(t)
 			w.helm(from, "install", shop, w.publish(shop, keyed("a", "b")))
 			w.helm(from, "upgrade", shop, w.publish(shop, keyed("a", "b", "c")))
@@ -94,6 +96,7 @@ func TestATakeoverThatIsAlsoAnUpgradeDropsFieldsButNotOtherPeoples(t *testing.T)
 }
 
 func TestAReleaseIsNotTakenOverUnasked(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.helm(3, "install", shop, w.publish(shop, chart(configMap("own"))))
 	w.specify(shop)
@@ -104,6 +107,7 @@ func TestAReleaseIsNotTakenOverUnasked(t *testing.T) {
 }
 
 func TestATakeoverKeepsARandomPassword(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.helm(3, "install", shop, w.publish(shop, chart(strings.Replace(secret, "not-to-be-lost", `"{{ randAlphaNum 20 }}"`, 1))))
 	password := w.field("Secret/key", ".data.key")
@@ -135,6 +139,7 @@ func TestWhatServerSideApplyRefusesInstallsAndUpgrades(t *testing.T) {
 	} {
 		for _, first := range []string{"Windvane", "Helm 3"} {
 			t.Run(name+" after "+first, func(t *testing.T) {
+				t.Parallel()
 				w := newWorld(t)
 				if first == "Windvane" {
 					w.deploy(shop, chart(step.from))
@@ -156,6 +161,7 @@ func TestHelmUpgradesAReleaseThatNeededTheFallback(t *testing.T) {
 	t.Parallel()
 	for _, major := range []int{3, 4} {
 		t.Run(fmt.Sprint("Helm ", major), func(t *testing.T) {
+			t.Parallel()
 			w := newWorld(t)
 			w.deploy(shop, untidy(", {name: B}"))
 			w.deploy(shop, untidy(", {name: B}, {name: C}"), "deletion: {policy: Orphan}")
@@ -169,6 +175,7 @@ func TestHelmUpgradesAReleaseThatNeededTheFallback(t *testing.T) {
 }
 
 func TestAnUnchangedObjectThatNeedsTheFallbackIsNotWrittenAgain(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, untidy(""))
 	w.restart()
@@ -197,6 +204,7 @@ func (w *world) ageRecord() {
 }
 
 func TestAStoredManifestMayNameRemovedAPIs(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	const budget = `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {maxUnavailable: 1} }`
 	w.helm(3, "install", shop, w.publish(shop, chart(deployment(""), budget, account()[0])))
@@ -215,6 +223,7 @@ func TestAStoredManifestMayNameRemovedAPIs(t *testing.T) {
 }
 
 func TestATakeoverIsNotMisledByAChartThatLooksUpItsOwnSecret(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	const password = `{{ dig "data" "key" (randAlphaNum 21 | b64enc) (lookup "v1" "Secret" .Release.Namespace "key") `
 	w.helm(3, "install", shop, w.publish(shop, chart(
@@ -230,6 +239,7 @@ func TestATakeoverIsNotMisledByAChartThatLooksUpItsOwnSecret(t *testing.T) {
 }
 
 func TestATakeoverWithOtherValuesUpgradesAChartThatLooksUpItsOwnSecret(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.helm(3, "install", shop, w.publish(shop, chart(`{apiVersion: v1, kind: Secret, metadata: {name: key}, data: {tag: "{{ .Values.tag | b64enc }}",
   key: "{{ dig "data" "key" (randAlphaNum 21 | b64enc) (lookup "v1" "Secret" .Release.Namespace "key") }}"} }`)), "--set=tag=one")

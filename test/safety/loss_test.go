@@ -15,6 +15,7 @@ import (
 )
 
 func TestAnAdoptedServiceOutlivesAFailedInstall(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.create(service)
 	wantSame := w.remember("Service/web")
@@ -27,6 +28,7 @@ func TestAnAdoptedServiceOutlivesAFailedInstall(t *testing.T) {
 }
 
 func TestAnUnownedObjectIsTakenOnlyWhenAsked(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.create(service)
 	wantSame := w.remember("Service/web")
@@ -40,6 +42,7 @@ func TestAnUnownedObjectIsTakenOnlyWhenAsked(t *testing.T) {
 }
 
 func TestAdoptionNeverTakesAnotherReleasesObject(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy("other", chart(service))
 	w.ask(shop, chart(service), "adopt: true")
@@ -49,6 +52,7 @@ func TestAdoptionNeverTakesAnotherReleasesObject(t *testing.T) {
 }
 
 func TestARenamedChartUpgradesInPlace(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	files := chart(claim, deployment(""))
 	w.deploy(shop, files)
@@ -63,6 +67,7 @@ func TestARenamedChartUpgradesInPlace(t *testing.T) {
 }
 
 func TestTheReleasesNameAndNamespaceCannotBeEdited(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	for i, edit := range []struct{ field, from, to string }{
 		{"releaseName", "", "releaseName: b"},
@@ -83,6 +88,7 @@ func TestTheReleasesNameAndNamespaceCannotBeEdited(t *testing.T) {
 }
 
 func TestDataThatLeavesTheChartStaysAndIsListed(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	space := w.Namespace + "-own"
 	volume := fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s},
@@ -104,6 +110,7 @@ func TestDataThatLeavesTheChartStaysAndIsListed(t *testing.T) {
 }
 
 func TestPruneDataDeletesWhatLeavesTheChartButNoCRDInUse(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	space := w.Namespace + "-own"
 	w.deploy(shop, chart(w.crd(), claim, namespace(space)))
@@ -116,6 +123,7 @@ func TestPruneDataDeletesWhatLeavesTheChartButNoCRDInUse(t *testing.T) {
 }
 
 func TestACRDThatMovesToItsDirectoryOutlivesPruneData(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(w.crd()))
 	wantSame := w.remember(w.crdID())
@@ -124,6 +132,7 @@ func TestACRDThatMovesToItsDirectoryOutlivesPruneData(t *testing.T) {
 }
 
 func TestAnObjectMovesBetweenReleasesWithoutBeingDeleted(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("dropped"), configMap("last"), configMap("own")))
 	wantSame := w.remember("ConfigMap/dropped", "ConfigMap/last")
@@ -141,6 +150,7 @@ func TestAnObjectMovesBetweenReleasesWithoutBeingDeleted(t *testing.T) {
 }
 
 func TestDeletingAReleaseLeavesWhatAnotherHasTakenOver(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("shared"), configMap("own")))
 	wantSame := w.remember("ConfigMap/shared")
@@ -151,6 +161,7 @@ func TestDeletingAReleaseLeavesWhatAnotherHasTakenOver(t *testing.T) {
 }
 
 func TestAPruneSparesANamesakeThatReplacedItsObject(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("old"), configMap("own")))
 	late := w.controller.Proxy.On(proxy.Is("delete", "configmaps", "old"), proxy.Hold())
@@ -165,6 +176,7 @@ func TestAPruneSparesANamesakeThatReplacedItsObject(t *testing.T) {
 }
 
 func TestTheKeepPolicyHoldsInTheChartAndOnTheLiveObject(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("dropped", keep), configMap("stays", keep), configMap("marked"), configMap("plain")))
 	w.patch("ConfigMap/marked", `{"metadata":{"annotations":{"helm.sh/resource-policy":"keep"}}}`)
@@ -176,8 +188,8 @@ func TestTheKeepPolicyHoldsInTheChartAndOnTheLiveObject(t *testing.T) {
 	w.awaitReport("Uninstalled", w.named("ConfigMap/dropped"), w.named("ConfigMap/stays"), w.named("ConfigMap/marked"))
 }
 
-func TestDeletingTheReleaseCRDLeavesWorkloadsRunning(t *testing.T) {
-	w := newSoleWorld(t)
+func TestDeletingTheReleaseCRDLeavesWorkloadsRunning(t *testing.T) { //nolint:paralleltest // it disturbs the whole cluster
+	w := newWorld(t)
 	w.deploy(shop, chart(claim, deployment("")))
 	wantSame := w.remember("PersistentVolumeClaim/data", "Deployment/web")
 	name, crd := w.object("CustomResourceDefinition/releases.windvane.dev")
@@ -202,6 +214,7 @@ func TestDeletingTheReleaseCRDLeavesWorkloadsRunning(t *testing.T) {
 }
 
 func TestDeletingWithoutCascadeOrWhileSuspendedOrphans(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.deploy(shop, chart(configMap("own")))
 	w.Kubectl("delete", "release", shop, "--cascade=orphan", "--wait=false").Run()
@@ -216,6 +229,7 @@ func TestDeletingWithoutCascadeOrWhileSuspendedOrphans(t *testing.T) {
 }
 
 func TestKeepDataKeepsTheClaimsThatAStatefulSetWouldTakeWithIt(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	scaledTo := func(replicas string) chartrepo.Files {
 		return chart(workload("StatefulSet", "", "replicas: "+replicas, "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}", "volumeClaimTemplates: ["+claim+"]"))

@@ -38,13 +38,6 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	t.Helper()
-	t.Parallel()
-	return newSoleWorld(t)
-}
-
-// newSoleWorld is for a test that needs the cluster to itself.
-func newSoleWorld(t *testing.T) *world {
-	t.Helper()
 	w := &world{Scenario: suite.Scenario(t), t: t, versions: map[string]int{}}
 	w.controller = w.StartController()
 	return w
@@ -109,11 +102,6 @@ func (w *world) uninstall() {
 	w.t.Helper()
 	w.beginDeletion()
 	w.awaitDeletion()
-}
-
-func (w *world) release() *unstructured.Unstructured {
-	w.t.Helper()
-	return w.read("Release/" + shop)
 }
 
 // group is the API group of this test's own CRDs.

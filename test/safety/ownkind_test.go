@@ -34,6 +34,7 @@ func TestTheAnnotationsEndTheDeletionOfAnOperatorsOwnKind(t *testing.T) {
 		ours + "/deletion-policy":                  {"KeepData", "Uninstalled"},
 	} {
 		t.Run(filepath.Base(key), func(t *testing.T) {
+			t.Parallel()
 			w := newWorld(t)
 			w.serveWidgets(secret)
 			wantSame := w.remember("Secret/key")
