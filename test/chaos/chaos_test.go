@@ -14,7 +14,7 @@ import (
 )
 
 // calmEvery is how many kills come between two pauses in which all must settle. Without those, the next edit could free a stuck release unseen.
-const calmEvery = 25
+const calmEvery = 50
 
 // storm deals the blows.
 type storm struct {

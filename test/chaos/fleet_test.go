@@ -106,19 +106,10 @@ func (f *fleet) checkSettled(r *release, objects witness.Objects) error {
 	return nil
 }
 
-// unsettled returns an error for each release that is not as its spec says.
-func (f *fleet) unsettled() []error {
-	var errs []error
-	objects := f.world.Objects()
-	for _, r := range f.releases {
-		if err := f.checkSettled(r, objects); err != nil {
-			errs = append(errs, err)
-		}
-	}
-	return errs
-}
-
 func (f *fleet) awaitSettled() {
 	f.t.Helper()
-	f.Eventually("every release to settle", func() error { return errors.Join(f.unsettled()...) })
+	// One by one, since reading every history again and again would slow those that are not done.
+	for _, r := range f.releases {
+		f.Eventually(r.name+" to settle", func() error { return f.checkSettled(r, f.world.Objects()) })
+	}
 }

@@ -18,8 +18,10 @@ func (f *fleet) judge() {
 	f.Eventually("the watches to catch up", func() error { return f.world.CaughtUp(f.t.Context()) })
 	changes := f.world.Changes()
 	var stuck []string
-	for _, err := range f.unsettled() {
-		stuck = append(stuck, err.Error())
+	for _, r := range f.releases {
+		if err := f.checkSettled(r, f.world.Objects()); err != nil {
+			stuck = append(stuck, err.Error())
+		}
 	}
 	hooks, revisions := hookStarts(changes), f.revisions(changes)
 	f.t.Logf("%d revisions, %d hooks", len(revisions), len(hooks))
