@@ -17,7 +17,7 @@ import (
 
 // TestHandover kills the leader while every release is in a hook, and lets the hooks end. It logs how long
 // after taking the Lease the standby goes on with the first release, and with the last.
-func TestHandover(t *testing.T) {
+func TestHandover(t *testing.T) { //nolint:paralleltest // the handover is timed, so the two tests take turns
 	f := newFleet(t)
 	f.start(0, harness.ControllerOptions{})
 	for round := range 4 {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -79,7 +80,8 @@ func crdName(group string) string { return "widgets." + group }
 
 // crdYAML serves all the versions, and stores the first.
 func crdYAML(group string, versions ...string) string {
-	text := fmt.Sprintf(`apiVersion: apiextensions.k8s.io/v1
+	var text strings.Builder
+	fmt.Fprintf(&text, `apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: %s}
 spec:
@@ -89,9 +91,9 @@ spec:
   versions:
 `, crdName(group), group)
 	for i, version := range versions {
-		text += fmt.Sprintf("  - {name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}\n", version, i == 0)
+		fmt.Fprintf(&text, "  - {name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}\n", version, i == 0)
 	}
-	return text
+	return text.String()
 }
 
 // charts returns the story's chart, by version.
