@@ -19,6 +19,7 @@ import (
 )
 
 func TestPostRenderersAndCommonMetadataAreApplied(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.want("shop", "postRenderStrategy: nohooks", "commonMetadata: {labels: {team: a}}", "postRenderers: [{kustomize: {images: [{name: shop, newTag: v9}]}}]")
@@ -31,16 +32,18 @@ func TestPostRenderersAndCommonMetadataAreApplied(t *testing.T) {
 }
 
 func TestAHealthCheckExpressionHoldsTheRollout(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.want("shop", "install: {disableHooks: true}", `healthCheckExprs: [{apiVersion: v1, kind: ConfigMap, current: "has(data.done)"}]`)
 	s.await("shop", "Ready", metav1.ConditionUnknown, "ConfigMap", "health rule")
 	s.Patch("shop", &corev1.ConfigMap{}, `{"data": {"done": ""}}`)
 	s.awaitReady("shop")
-	s.wantHandOver("shop", "")
+	s.wantHandOver("")
 }
 
 func TestAnUninstallCanOrphanDependents(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.want("shop", "install: {disableHooks: true}", "uninstall: {deletionPropagation: orphan}")
@@ -54,6 +57,7 @@ func TestAnUninstallCanOrphanDependents(t *testing.T) {
 }
 
 func TestAKubeconfigLeadsToItsCluster(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	remote, path := s.NewProxy(""), filepath.Join(t.TempDir(), "kubeconfig")
 	s.Must(sandbox.WriteKubeconfig(path, remote.Config(), s.Namespace))

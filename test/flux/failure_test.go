@@ -16,6 +16,7 @@ import (
 )
 
 func TestAnUpgradeHasItsRetriesAndIsThenRolledBack(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	const remediation = "upgrade: {remediation: {retries: 1}}"
@@ -29,7 +30,7 @@ func TestAnUpgradeHasItsRetriesAndIsThenRolledBack(t *testing.T) {
 	s.WantStarts("shop-migrate", 3)
 	s.WantHistory("shop", "superseded", "failed", "deployed")
 	s.Must(harness.Equal(s.helmRelease("shop").Status.UpgradeFailures, 2))
-	s.wantHandOver("shop", "")
+	s.wantHandOver("")
 
 	s.Pods.Release(node.Named("shop-migrate"))
 	s.reconcile("shop", "1", "reset")
@@ -37,23 +38,25 @@ func TestAnUpgradeHasItsRetriesAndIsThenRolledBack(t *testing.T) {
 }
 
 func TestAFailedInstallIsNotUninstalledAndCarriesOnLate(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.Pods.RemoveImage("shop:v1")
 	s.want("shop", "install: {timeout: 1s, disableHooks: true, remediation: {remediateLastFailure: true}}")
 	s.await("shop", "Ready", metav1.ConditionFalse, "InstallFailed")
 	s.await("shop", "FieldsNotHonoured", metav1.ConditionTrue, "spec.install.remediation.remediateLastFailure")
-	s.wantHandOver("shop", "")
+	s.wantHandOver("")
 	uid := s.UID("shop", &appsv1.Deployment{})
 	s.Pods.PublishImage("shop:v1")
 	s.awaitReady("shop", "InstallSucceeded")
 	s.WantHistory("shop", "deployed")
 	s.WantStarts("shop-migrate", 0)
 	s.Must(harness.Equal(s.UID("shop", &appsv1.Deployment{}), uid))
-	s.wantHandOver("shop", "")
+	s.wantHandOver("")
 }
 
 func TestSuspendingAndResumingRetriesAFailure(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.Pods.Finish(node.Named("shop-migrate"), 1)
@@ -67,6 +70,7 @@ func TestSuspendingAndResumingRetriesAFailure(t *testing.T) {
 }
 
 func TestRetryOnFailureKeepsItsInterval(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.Pods.Finish(node.Named("shop-migrate"), 1)
@@ -77,6 +81,7 @@ func TestRetryOnFailureKeepsItsInterval(t *testing.T) {
 }
 
 func TestTestsAreFilteredAndReported(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.Pods.Finish(node.Named("shop-probe"), 1)
@@ -94,6 +99,7 @@ func TestTestsAreFilteredAndReported(t *testing.T) {
 }
 
 func TestEventsReachNotificationController(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	var posts atomic.Int32
 	var last atomic.Pointer[eventv1.Event]

@@ -86,13 +86,12 @@ const fromHelmChart = "chartRef: {kind: HelmChart, name: shop}"
 func newScenario(t *testing.T) scenario {
 	t.Helper()
 	s := newBareScenario(t)
-	s.offer("HelmChart", "shop", fluxsim.Published(s.Scenario, "shop", "1.0.0"))
+	s.offer("HelmChart", fluxsim.Published(s.Scenario, "shop", "1.0.0"))
 	return s
 }
 
 func newBareScenario(t *testing.T) scenario {
 	t.Helper()
-	t.Parallel()
 	s := scenario{suite.Scenario(t), t}
 	installCRDs.Do(func() { s.Must(s.Sandbox.InstallCRDs(context.WithoutCancel(t.Context()), s.crds())) })
 	s.Publish("shop", "1.0.0", shop())
@@ -116,8 +115,8 @@ func (s scenario) crds() string {
 	return strings.Join(documents, "\n---\n")
 }
 
-func (s scenario) offer(kind, name string, artifact fluxsim.Artifact) {
-	fluxsim.Offer(s.t.Context(), s.Scenario, kind, name, artifact)
+func (s scenario) offer(kind string, artifact fluxsim.Artifact) {
+	fluxsim.Offer(s.t.Context(), s.Scenario, kind, "shop", artifact)
 }
 
 func (s scenario) start(args ...string) *harness.Controller {
@@ -161,11 +160,11 @@ func (s scenario) patch(name, patch string) {
 // request does what `flux reconcile` does, with options such as force and reset, up to the request being handled.
 func (s scenario) request(name, token string, options ...string) {
 	s.t.Helper()
-	annotations := fmt.Sprintf(`"reconcile.fluxcd.io/requestedAt": %q`, token)
-	for _, option := range options {
-		annotations += fmt.Sprintf(`, "reconcile.fluxcd.io/%sAt": %q`, option, token)
+	var annotations []string
+	for _, option := range append(options, "requested") {
+		annotations = append(annotations, fmt.Sprintf(`"reconcile.fluxcd.io/%sAt": %q`, option, token))
 	}
-	s.patch(name, `{"metadata": {"annotations": {`+annotations+`}}}`)
+	s.patch(name, `{"metadata": {"annotations": {`+strings.Join(annotations, ",")+`}}}`)
 	s.Eventually("the request to be handled", func() error { return harness.Equal(s.helmRelease(name).Status.LastHandledReconcileAt, token) })
 }
 

@@ -109,6 +109,7 @@ func (s scenario) swap(token string, change func()) {
 }
 
 func TestSwappingWithTheRealControllers(t *testing.T) {
+	t.Parallel()
 	if os.Getenv(binariesVariable) == "" || os.Getenv(crdsVariable) == "" {
 		t.Skipf("needs %s and %s", binariesVariable, crdsVariable)
 	}

@@ -12,50 +12,53 @@ import (
 	"github.com/windvane-dev/windvane/test/harness"
 )
 
-func (s scenario) shown(name, key string) string {
+func (s scenario) shown(key string) string {
 	s.t.Helper()
 	var config corev1.ConfigMap
-	s.Get(name, &config)
+	s.Get("shop", &config)
 	return config.Data[key]
 }
 
 func TestAnOCIChartHasItsDigestInItsVersion(t *testing.T) {
+	t.Parallel()
 	s := newBareScenario(t)
 	artifact, digest := fluxsim.Published(s.Scenario, "shop", "1.0.0"), "sha256:"+strings.Repeat("ab", 32)
 	artifact.Revision = "1.0.0@" + digest
-	s.offer("OCIRepository", "shop", artifact)
+	s.offer("OCIRepository", artifact)
 	c := s.start()
 	s.Apply(fluxsim.HelmReleaseYAML("shop", "chartRef: {kind: OCIRepository, name: shop}"))
 	s.awaitReady("shop", "InstallSucceeded", "shop@1.0.0+abababababab")
-	s.Must(harness.Equal(s.shown("shop", "version"), "1.0.0+abababababab"))
-	s.wantHandOver("shop", digest)
+	s.Must(harness.Equal(s.shown("version"), "1.0.0+abababababab"))
+	s.wantHandOver(digest)
 
 	artifact.Revision = "2.0.0@" + digest
-	s.offer("OCIRepository", "shop", artifact)
+	s.offer("OCIRepository", artifact)
 	s.awaitStalled("shop", "the tag 2.0.0 is not the chart's version")
 
 	c.Kill()
 	artifact.Revision = "1.0.0@" + digest
-	s.offer("OCIRepository", "shop", artifact)
+	s.offer("OCIRepository", artifact)
 	s.start("--feature-gates=DisableChartDigestTracking=true")
 	s.awaitReady("shop", "UpgradeSucceeded")
-	s.Must(harness.Equal(s.shown("shop", "version"), "1.0.0"))
+	s.Must(harness.Equal(s.shown("version"), "1.0.0"))
 }
 
 func TestAnArtifactWithAnotherDigestIsNotInstalled(t *testing.T) {
+	t.Parallel()
 	s := newBareScenario(t)
 	artifact := fluxsim.Published(s.Scenario, "shop", "1.0.0")
 	artifact.Digest = "sha256:" + strings.Repeat("0", 64)
-	s.offer("ExternalArtifact", "shop", artifact)
+	s.offer("ExternalArtifact", artifact)
 	s.start("--feature-gates=ExternalArtifact=true")
 	s.Apply(fluxsim.HelmReleaseYAML("shop", "chartRef: {kind: ExternalArtifact, name: shop}"))
 	s.await("shop", "Ready", metav1.ConditionFalse, "ArtifactFailed", "digest")
 	s.WantHistory("shop")
-	s.offer("ExternalArtifact", "shop", fluxsim.Published(s.Scenario, "shop", "1.0.0"))
+	s.offer("ExternalArtifact", fluxsim.Published(s.Scenario, "shop", "1.0.0"))
 	s.awaitReady("shop")
 }
 
 func TestAChartTemplateIsKeptAsAHelmChart(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.Publish("shop", "2.0.0", shop())
 	s.start()
@@ -85,6 +88,7 @@ func TestAChartTemplateIsKeptAsAHelmChart(t *testing.T) {
 }
 
 func TestTenantsAreHeldToTheirNamespaceAndAccount(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start("--no-cross-namespace-refs", "--default-service-account=default")
 	s.Apply(fluxsim.HelmReleaseYAML("far", "serviceAccountName: deployer", "chartRef: {kind: HelmChart, name: shop, namespace: default}"))

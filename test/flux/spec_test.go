@@ -16,6 +16,7 @@ import (
 )
 
 func TestRecordsStayInTheObjectsNamespace(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	name, target := "a-name-that-is-too-long-for-helm", s.Namespace+"-target"
@@ -35,6 +36,7 @@ func TestRecordsStayInTheObjectsNamespace(t *testing.T) {
 }
 
 func TestARenameUninstallsOnlyWhenConfirmed(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.want("shop")
@@ -56,18 +58,20 @@ func TestARenameUninstallsOnlyWhenConfirmed(t *testing.T) {
 }
 
 func TestAnotherChartIsAnUpgradeInPlace(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.want("shop")
 	s.awaitReady("shop")
 	uid := s.UID("shop", &appsv1.Deployment{})
 	s.Publish("store", "1.0.0", shop())
-	s.offer("HelmChart", "shop", fluxsim.Published(s.Scenario, "store", "1.0.0"))
+	s.offer("HelmChart", fluxsim.Published(s.Scenario, "store", "1.0.0"))
 	s.awaitReady("shop", "store@1.0.0")
 	s.Must(harness.Equal(s.UID("shop", &appsv1.Deployment{}), uid))
 }
 
 func TestAnObjectThatNeverHadTheReleaseUninstallsNothing(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.Helm4("install", "theirs", s.ChartURL("shop", "1.0.0"), "--no-hooks").Run()
 	s.start()
@@ -88,6 +92,7 @@ func TestAnObjectThatNeverHadTheReleaseUninstallsNothing(t *testing.T) {
 }
 
 func TestValuesAreMergedAsFluxMergesThemAndStaySecret(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	c := s.start()
 	s.Apply(`---
@@ -102,8 +107,8 @@ func TestValuesAreMergedAsFluxMergesThemAndStaySecret(t *testing.T) {
 - {kind: Secret, name: db, valuesKey: raw, targetPath: db.password, literal: true}`
 	s.want("shop", sources, "values: {b: inline}")
 	s.awaitReady("shop")
-	s.Must(harness.Equal(s.shown("shop", "values"), `{"a":"file","b":"inline","db":{"password":"marker-two,c={d}","port":5432,"user":"marker-one"}}`))
-	s.wantHandOver("shop", "")
+	s.Must(harness.Equal(s.shown("values"), `{"a":"file","b":"inline","db":{"password":"marker-two,c={d}","port":5432,"user":"marker-one"}}`))
+	s.wantHandOver("")
 	s.Patch("base", &corev1.ConfigMap{}, `{"data": {"port": "1"}}`)
 	s.awaitReady("shop", "shop.v2")
 
@@ -114,6 +119,7 @@ func TestValuesAreMergedAsFluxMergesThemAndStaySecret(t *testing.T) {
 }
 
 func TestPreservedValuesOutliveTheSpec(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	const preserve = "upgrade: {preserveValues: true, disableHooks: true}"
@@ -122,11 +128,12 @@ func TestPreservedValuesOutliveTheSpec(t *testing.T) {
 	s.want("shop", preserve, "values: {b: 2}")
 	s.awaitReady("shop")
 	s.reconcile("shop", "1")
-	s.Must(harness.Equal(s.shown("shop", "values"), `{"a":1,"b":2}`))
+	s.Must(harness.Equal(s.shown("values"), `{"a":1,"b":2}`))
 	s.WantHistory("shop", "superseded", "deployed")
 }
 
 func TestDependenciesAreWaitedFor(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.want("web", "dependsOn: [{name: db}]")
@@ -140,6 +147,7 @@ func TestDependenciesAreWaitedFor(t *testing.T) {
 }
 
 func TestDriftIsLeftReportedOrCorrected(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.want("shop")
@@ -147,18 +155,19 @@ func TestDriftIsLeftReportedOrCorrected(t *testing.T) {
 	s.Patch("shop", &corev1.ConfigMap{}, `{"data": {"values": "edited", "version": "edited"}}`)
 	s.want("shop", "driftDetection: {mode: warn}")
 	s.await("shop", "Drifted", metav1.ConditionTrue, "ConfigMap")
-	s.Must(harness.Equal(s.shown("shop", "values"), "edited"))
+	s.Must(harness.Equal(s.shown("values"), "edited"))
 
 	const correct = "driftDetection: {mode: enabled, ignore: [{paths: [/data/values], target: {kind: ConfigMap}}]}"
 	s.want("shop", correct)
 	s.await("shop", "Drifted", metav1.ConditionFalse)
-	s.Must(harness.Equal(s.shown("shop", "version")+" "+s.shown("shop", "values"), "1.0.0 edited"))
+	s.Must(harness.Equal(s.shown("version")+" "+s.shown("values"), "1.0.0 edited"))
 	s.want("shop", correct, "values: {a: 1}")
 	s.awaitReady("shop")
-	s.Must(harness.Equal(s.shown("shop", "values"), `{"a":1}`)) // in Flux an ignore rule does not hold an upgrade back
+	s.Must(harness.Equal(s.shown("values"), `{"a":1}`)) // in Flux an ignore rule does not hold an upgrade back
 }
 
 func TestAClusterThatCannotBeReachedIsNotTakenForThisOne(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.want("shop", "kubeConfig: {configMapRef: {name: cloud}}")

@@ -32,9 +32,9 @@ import (
 const lease = "helm-controller-leader-election"
 
 // snapshotOf returns what helm-controller would put in status.history for the highest record.
-func (s scenario) snapshotOf(name, ociDigest string) *helmv2.Snapshot {
+func (s scenario) snapshotOf(ociDigest string) *helmv2.Snapshot {
 	s.t.Helper()
-	history := s.History(name)
+	history := s.History("shop")
 	text, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(history[len(history)-1].Secret.Data["release"])))
 	s.Must(err)
 	var r helmrelease.Release
@@ -60,9 +60,9 @@ func (s scenario) snapshotOf(name, ociDigest string) *helmv2.Snapshot {
 }
 
 // wantHandOver checks all that helm-controller looks at before it leaves a release alone.
-func (s scenario) wantHandOver(name, ociDigest string) {
+func (s scenario) wantHandOver(ociDigest string) {
 	s.t.Helper()
-	status, want := s.helmRelease(name).Status, s.snapshotOf(name, ociDigest)
+	status, want := s.helmRelease("shop").Status, s.snapshotOf(ociDigest)
 	summary := func(of *helmv2.Snapshot) string {
 		return fmt.Sprintln(of.APIVersion, of.FullReleaseName(), of.VersionedChartName(), of.Status, of.Digest, of.ConfigDigest)
 	}
@@ -78,13 +78,13 @@ func (s scenario) settleAsFlux() {
 {{- if lookup "v1" "ConfigMap" .Release.Namespace "later" }}
 {apiVersion: v1, kind: ConfigMap, metadata: {name: extra}}
 {{- end }}`}))
-	s.offer("HelmChart", "shop", fluxsim.Published(s.Scenario, "shop", "1.0.0"))
+	s.offer("HelmChart", fluxsim.Published(s.Scenario, "shop", "1.0.0"))
 	s.Helm4("install", "shop", s.ChartURL("shop", "1.0.0"), "--set", "tag=v1", "--wait").Run()
 	s.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: later}}")
 	s.want("shop", "values: {tag: v1}")
 	s.patch("shop", `{"metadata": {"finalizers": ["finalizers.fluxcd.io"]}}`)
 	status, err := json.Marshal(helmv2.HelmRelease{Status: helmv2.HelmReleaseStatus{
-		ObservedGeneration: 1, StorageNamespace: s.Namespace, History: helmv2.Snapshots{s.snapshotOf("shop", "")},
+		ObservedGeneration: 1, StorageNamespace: s.Namespace, History: helmv2.Snapshots{s.snapshotOf("")},
 		Conditions: []metav1.Condition{{Type: "Ready", Status: "True", Reason: "InstallSucceeded", ObservedGeneration: 1, LastTransitionTime: metav1.Now()}},
 	}})
 	s.Must(err)
@@ -94,6 +94,7 @@ func (s scenario) settleAsFlux() {
 }
 
 func TestASwapChangesNothingAndAllWorksAfterIt(t *testing.T) {
+	t.Parallel()
 	s := newBareScenario(t)
 	s.settleAsFlux()
 	before := s.deployment("shop").ResourceVersion
@@ -103,7 +104,7 @@ func TestASwapChangesNothingAndAllWorksAfterIt(t *testing.T) {
 	s.Must(harness.Equal(s.deployment("shop").ResourceVersion, before))
 	s.WantStarts("shop", 1)
 	s.WantStarts("shop-migrate", 1)
-	s.wantHandOver("shop", "")
+	s.wantHandOver("")
 
 	s.suspend("shop")
 	s.patch("shop", `{"spec": {"values": {"tag": "v2", "count": 20270102123456}}}`)
@@ -114,14 +115,14 @@ func TestASwapChangesNothingAndAllWorksAfterIt(t *testing.T) {
 	s.awaitReady("shop", "UpgradeSucceeded", "shop.v2 with chart shop@1.0.0")
 	s.wantImage("shop", "shop:v2")
 	s.Must(harness.Equal(s.deployment("shop").Labels["helm.toolkit.fluxcd.io/name"], "shop"))
-	s.wantHandOver("shop", "")
+	s.wantHandOver("")
 	// Otherwise helm-controller would never remove a field that Windvane has set.
 	s.Must(harness.Equal(strings.Contains(s.Helm4("get", "metadata", "shop", "-o", "json").Run(), `"applyMethod":"csa"`), true))
 
 	s.reconcile("shop", "2", "force")
 	s.reconcile("shop", "3")
 	s.WantHistory("shop", "superseded", "superseded", "deployed")
-	s.wantHandOver("shop", "")
+	s.wantHandOver("")
 
 	s.remove("shop")
 	s.WantHistory("shop")
@@ -129,6 +130,7 @@ func TestASwapChangesNothingAndAllWorksAfterIt(t *testing.T) {
 }
 
 func TestValuesThatChangedDuringTheSwapAreDeployed(t *testing.T) {
+	t.Parallel()
 	s := newBareScenario(t)
 	s.settleAsFlux()
 	s.want("shop", "values: {tag: v2}")
@@ -138,6 +140,7 @@ func TestValuesThatChangedDuringTheSwapAreDeployed(t *testing.T) {
 }
 
 func TestADeletionDuringTheSwapUninstalls(t *testing.T) {
+	t.Parallel()
 	s := newBareScenario(t)
 	s.settleAsFlux()
 	s.Delete("shop", fluxsim.HelmRelease())
@@ -147,6 +150,7 @@ func TestADeletionDuringTheSwapUninstalls(t *testing.T) {
 }
 
 func TestNothingIsDoneWhileHelmControllerHoldsItsLease(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.Apply(fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: %s},
   spec: {holderIdentity: helm-controller, leaseDurationSeconds: 3600, renewTime: %q}}`, lease, time.Now().Format(metav1.RFC3339Micro)))
@@ -161,6 +165,7 @@ func TestNothingIsDoneWhileHelmControllerHoldsItsLease(t *testing.T) {
 }
 
 func TestARestartWritesNothingAndReadsNoRecord(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	first := s.start()
 	s.want("shop", "values: {tag: v1}")
@@ -179,6 +184,7 @@ func TestARestartWritesNothingAndReadsNoRecord(t *testing.T) {
 }
 
 func TestASuspendedObjectIsDeletedAlone(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	s.start()
 	s.want("shop")
@@ -190,6 +196,7 @@ func TestASuspendedObjectIsDeletedAlone(t *testing.T) {
 }
 
 func TestAShardTakesItsOwnLeaseAndObjects(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t)
 	const selector = "sharding.fluxcd.io/key=one"
 	s.want("other")
@@ -202,6 +209,7 @@ func TestAShardTakesItsOwnLeaseAndObjects(t *testing.T) {
 }
 
 func TestFlagsThatCannotWorkAreRefused(t *testing.T) {
+	t.Parallel()
 	s := newBareScenario(t)
 	for flags, want := range map[string]string{
 		"--no-cross-namespace-refs":       "--no-cross-namespace-refs needs --flux",

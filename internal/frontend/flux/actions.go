@@ -16,7 +16,7 @@ func newOperation(timeout metav1.Duration, disableWait, disableWaitForJobs, disa
 func (o Options) installOperation(hr *helmv2.HelmRelease) engine.Operation {
 	install := hr.GetInstall()
 	operation := newOperation(install.GetTimeout(hr.GetTimeout()), install.DisableWait, install.DisableWaitForJobs, install.DisableHooks)
-	if operation.CRDs = crdPolicy(install.CRDs); install.CRDs == "" && install.SkipCRDs { //nolint:staticcheck // deprecated, and still in the API
+	if operation.CRDs = crdPolicy(install.CRDs); install.CRDs == "" && install.SkipCRDs {
 		operation.CRDs = engine.SkipCRDs
 	}
 	answerFailure(&operation, install.GetRetry(o.Gates.DefaultToRetryOnFailure), install.GetRemediation())

@@ -109,7 +109,7 @@ func (*frontEnd) NewObject() client.Object { return &helmv2.HelmRelease{} }
 func (*frontEnd) Finalizers() []string { return []string{helmv2.HelmReleaseFinalizer} }
 
 func asHelmRelease(object client.Object) *helmv2.HelmRelease {
-	return object.(*helmv2.HelmRelease) //nolint:errcheck,forcetypeassert // it came from NewObject
+	return object.(*helmv2.HelmRelease) //nolint:forcetypeassert // it came from NewObject
 }
 
 // Translate implements controller.FrontEnd.

@@ -174,7 +174,7 @@ func earlierSnapshots(snapshots helmv2.Snapshots, history record.History) helmv2
 }
 
 // testHooks returns what came of a revision's tests, or nil if they have yet to run.
-func testHooks(revision *record.Revision, desired *engine.Desired) *map[string]*helmv2.TestHookStatus { //nolint:gocritic // the API's type
+func testHooks(revision *record.Revision, desired *engine.Desired) *map[string]*helmv2.TestHookStatus {
 	hooks := map[string]*helmv2.TestHookStatus{}
 	for _, run := range revision.Journal.Hooks {
 		phase, ended := map[record.HookState]helmrelease.HookPhase{
