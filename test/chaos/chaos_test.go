@@ -3,6 +3,7 @@ package chaos
 import (
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -123,9 +124,9 @@ func (s *storm) kill(replica int) {
 	s.start(replica, harness.ControllerOptions{})
 }
 
-// aWhile is as often longer than the Lease as not.
+// aWhile is often longer than the Lease.
 func (s *storm) aWhile() time.Duration {
-	return time.Duration(s.dice.Int64N(int64(2500 * time.Millisecond)))
+	return time.Duration(s.dice.Int64N(int64(*lease * 5 / 2)))
 }
 
 func (s *storm) freeze(replica *harness.Controller) {
@@ -150,9 +151,9 @@ func (s *storm) outage() {
 // runHelm upgrades or rolls back an installed release in the background. Helm may well refuse.
 func (s *storm) runHelm() {
 	r, helm := s.releases[s.dice.IntN(len(s.releases))], []func(...string) harness.Command{s.Helm3, s.Helm4}[s.dice.IntN(2)]
-	args := []string{"rollback", r.name}
-	if s.dice.IntN(2) == 0 {
-		args = []string{"upgrade", r.name, s.ChartURL(chartName, chartVersion), "--set=tag=by-hand", "--disable-openapi-validation"}
+	args := []string{"upgrade", r.name, s.ChartURL(chartName, chartVersion), "--set=tag=by-hand", "--disable-openapi-validation"}
+	if rollBack, target := s.dice.IntN(2) == 0, s.lastSuperseded(r); rollBack && target != 0 {
+		args = []string{"rollback", r.name, strconv.Itoa(target)}
 	}
 	if s.world.Objects()["Deployment/"+r.name] == nil {
 		return
@@ -169,4 +170,15 @@ func (s *storm) runHelm() {
 			s.t.Log(strings.Join(strings.Fields(err.Error()), " "))
 		}
 	})
+}
+
+// lastSuperseded returns the latest revision that was once deployed, or 0. The revision before the head will
+// not do for a rollback: an install that was overtaken holds a password that was never in use.
+func (s *storm) lastSuperseded(r *release) (number int) {
+	for _, revision := range s.History(r.name) {
+		if revision.Info.Status == "superseded" {
+			number = revision.Version
+		}
+	}
+	return number
 }

@@ -55,10 +55,10 @@ func newFleet(t *testing.T) *fleet {
 	return f
 }
 
-// start runs a replica with the shortest Lease there is, since each kill of a leader has to wait it out.
 func (f *fleet) start(replica int, options harness.ControllerOptions) {
 	options.Args = []string{
-		"--leader-elect", "--leader-election-lease-duration=1s", "--leader-election-renew-deadline=900ms", "--leader-election-retry-period=100ms",
+		"--leader-elect", "--leader-election-lease-duration=" + lease.String(),
+		"--leader-election-renew-deadline=" + (*lease * 9 / 10).String(), "--leader-election-retry-period=100ms",
 	}
 	f.replicas[replica] = f.StartControllerWith(options)
 }
