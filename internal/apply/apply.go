@@ -135,7 +135,7 @@ func (w *writer) apply(ctx context.Context, object *Object, known record.Entry) 
 			if w.BelongsElsewhere(live) {
 				return nil, &RefusedError{Ref: object.Ref, Cause: fmt.Errorf("it belongs to release %s", live.Release)}
 			} else if live.Deleting {
-				return nil, &kube.Wait{For: object.Ref.String() + " to be deleted, so that it can be made again"}
+				return nil, awaitDeletion(object.Ref)
 			} else if live.Applied == object.Applied && Seen(known.Ref, live) == known && !hasLostReplicas(object, live) {
 				return live, nil
 			}
@@ -147,6 +147,11 @@ func (w *writer) apply(ctx context.Context, object *Object, known record.Entry) 
 		live, err = w.View.Fresh(ctx, object.Ref)
 	}
 	return nil, err
+}
+
+// awaitDeletion polls, since the object may lack the label that the watches select.
+func awaitDeletion(ref kube.Ref) error {
+	return &kube.Wait{For: ref.String() + " to be deleted, so that it can be made again", Poll: quickPoll}
 }
 
 // BelongsElsewhere reports whether an object is another release's.

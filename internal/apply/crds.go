@@ -175,7 +175,7 @@ func (p *definitionPass) applyDefinition(ctx context.Context, def definition, pa
 		p.note(await)
 		return err
 	case meta.DeletionTimestamp != nil:
-		return &kube.Wait{For: def.ref.String() + " to be deleted, so that it can be made again", Poll: quickPoll}
+		return awaitDeletion(def.ref)
 	case meta.Annotations[kube.AppliedAnnotation] == def.applied:
 		p.note(await)
 		return nil

@@ -48,7 +48,7 @@ func (w *writer) recreate(ctx context.Context, object *Object, current *liveBody
 	if err := w.View.DeleteWith(ctx, object.Ref, current.live, dependents); err != nil {
 		return err
 	}
-	return &kube.Wait{For: object.Ref.String() + " to be deleted, so that it can be made again", Poll: quickPoll}
+	return awaitDeletion(object.Ref)
 }
 
 // immutableFields names the fields behind a refusal. Where the API server

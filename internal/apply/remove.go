@@ -11,6 +11,7 @@ import (
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -137,11 +138,29 @@ func (t *Target) inUse(ctx context.Context, ref kube.Ref, staying []kube.Ref) (b
 			return true, nil
 		}
 		used, err = t.anyOf(ctx, kube.NewRef(kube.Secret, ref.Name, ""), kube.Query{Namespace: ref.Name, Labels: kube.RecordLabels, Fields: kube.RecordFields})
+		if err == nil && !used {
+			used, err = t.holdsOthers(ctx, ref.Name)
+		}
 	}
 	if apierrors.IsForbidden(err) {
 		return true, nil
 	}
 	return used, err
+}
+
+// holdsOthers looks for the data or workloads of a release whose records are in another namespace.
+func (t *Target) holdsOthers(ctx context.Context, namespace string) (bool, error) {
+	for _, kind := range []schema.GroupVersionKind{claimKind, kube.Secret, kube.ConfigMap, statefulSetKind, statefulSetKind.GroupVersion().WithKind("Deployment")} {
+		resource, err := t.View.Resource(ctx, kind)
+		var found []*kube.Live
+		if err == nil {
+			found, err = t.View.List(ctx, resource, kube.Query{Namespace: namespace, Labels: kube.ManagedByLabel + "=" + kube.ManagedByHelm})
+		}
+		if err != nil || slices.ContainsFunc(found, t.BelongsElsewhere) {
+			return true, err
+		}
+	}
+	return false, nil
 }
 
 func (t *Target) hasInstances(ctx context.Context, ref kube.Ref) (bool, error) {

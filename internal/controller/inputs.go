@@ -95,11 +95,16 @@ func (p *Pass) sweepInputs() {
 
 // unavailable reports an input that cannot be had. Only an API server's passing trouble does not stall.
 func (p *Pass) unavailable(reason string, err error) {
-	obstacle := &engine.Obstacle{Reason: reason, Message: err.Error() + ".", Stalled: true}
-	if read, ok := errors.AsType[readError](err); ok && !errors.Is(read, ErrNoSuchInput) {
-		obstacle.Stalled, obstacle.Retry = kube.IsRefusal(read), inputRetry
+	obstacle := &engine.Obstacle{Reason: reason, Message: err.Error() + ".", Stalled: !isPassing(err)}
+	if !obstacle.Stalled || kube.IsRefusal(err) {
+		obstacle.Retry = inputRetry
 	}
 	p.Obstruct(obstacle)
+}
+
+func isPassing(err error) bool {
+	read, ok := errors.AsType[readError](err)
+	return ok && !errors.Is(read, ErrNoSuchInput) && !kube.IsRefusal(read)
 }
 
 // readError is an error of reading an input, and not of what it holds.

@@ -38,7 +38,6 @@ func (l *loop) newPass(state *tracked, object client.Object) *Pass {
 	p.Desired = engine.Desired{
 		Owner:  record.NewOwner(l.front.Kind().GroupKind(), object.GetNamespace(), object.GetName()),
 		Holder: record.Holder{ID: string(object.GetUID()), Generation: object.GetGeneration()},
-		Home:   l.Cluster,
 		Remedies: engine.Remedies{
 			Retry:           "windvane retry " + p.Subject(),
 			SkipDeleteHooks: p.annotateCommand(SkipDeleteHooksAnnotation),
@@ -115,6 +114,7 @@ func (p *Pass) Record(ctx context.Context, revision *record.Revision) (*helmrele
 // step translates the object and has the engine do what can be done.
 func (p *Pass) step(ctx context.Context) (engine.Outcome, error) {
 	unreachable := p.loop.front.Translate(ctx, p)
+	p.Desired.Home = p.Home.Client
 	p.sweepInputs()
 	p.readAnnotations()
 	if p.Desired.Deletion != nil {
@@ -126,7 +126,9 @@ func (p *Pass) step(ctx context.Context) (engine.Outcome, error) {
 			return engine.Outcome{}, err
 		}
 	}
-	if unreachable != nil {
+	if isPassing(unreachable) {
+		return engine.Outcome{}, unreachable
+	} else if unreachable != nil {
 		return p.withoutCluster(ctx, unreachable), nil
 	}
 	step := func() engine.Outcome { return p.state.driver.Step(ctx, p.Target, &p.Desired) }
@@ -147,9 +149,11 @@ func (p *Pass) withoutCluster(ctx context.Context, cause error) engine.Outcome {
 	}
 	namespace, err := p.loop.Cluster.As(kube.Account{}).Look(ctx, kube.NewRef(kube.Namespace, "", p.Object.GetNamespace()))
 	terminating := err == nil && namespace != nil && namespace.Deleting
-	overdue := deletion.GiveUpAfter > 0 && time.Since(deletion.Since) >= deletion.GiveUpAfter
+	waited := time.Since(deletion.Since)
+	overdue := (deletion.GiveUpAfter > 0 && waited >= deletion.GiveUpAfter) ||
+		(deletion.Retries != nil && waited >= time.Duration(*deletion.Retries)*p.Desired.Operation.Timeout) // each timeout counts as a try
 	left := p.Desired.Memo.Inventory
-	if !deletion.Orphan && !terminating && !overdue && deletion.Retries == nil && len(left) > 0 {
+	if !deletion.Orphan && !terminating && !overdue && len(left) > 0 {
 		outcome.Message += "\n  to give up and leave the release: " + p.Desired.Remedies.GiveUp
 		return outcome
 	}

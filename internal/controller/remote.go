@@ -29,7 +29,7 @@ const (
 func (p *Pass) UseCluster(ctx context.Context, secret, key, serviceAccount string) error {
 	data, err := p.Data(ctx, kube.Secret, secret)
 	if err != nil {
-		return fmt.Errorf("reading the kubeconfig: %w", err)
+		return fmt.Errorf("reading the kubeconfig: %w", readError{err})
 	}
 	keys := []string{key}
 	if key == "" {

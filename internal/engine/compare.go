@@ -64,7 +64,7 @@ func (s *step) compare(ctx context.Context, revision *record.Revision) error {
 		matches, err = s.matchesFreshRender(ctx, revision, content)
 	}
 	if err != nil && !isUnusable(err) {
-		return s.refuse(err)
+		return s.refuse(ctx, err)
 	}
 	s.head.compared, s.head.differs, s.head.lookups = s.inputs, !matches, s.lookedUp
 	if !matches || revision.Journal != nil {
@@ -177,8 +177,8 @@ func (s *step) comparable(manifest string, hooks []*helmrelease.Hook) ([]*apply.
 			return nil, err
 		}
 		for _, object := range objects {
-			// When it runs is recorded beside its manifest, and could be changed there alone.
-			object.Set(fmt.Sprint(h.Events, h.Weight), "hook")
+			// When it runs and is deleted is recorded beside its manifest, and could be changed there alone.
+			object.Set(fmt.Sprint(h.Events, h.Weight, slices.Contains(h.DeletePolicies, helmrelease.HookSucceeded), slices.Contains(h.DeletePolicies, helmrelease.HookFailed)), "hook")
 		}
 		all = append(all, objects...)
 	}

@@ -18,6 +18,7 @@ const (
 	actServeRetry
 	actReopen
 	actTidyHooks
+	actFailUnknown
 	actAbandon
 	actStart
 	actRollBack
@@ -119,11 +120,15 @@ func respectAnotherClaim(o *observation) *decision {
 	if !o.takenByAnother() {
 		return nil
 	}
-	owner := "the object that its record's ownerReference names"
+	owner, remedy := "the object that its record's ownerReference names", ""
 	if claim := o.history.Claim(); !claim.IsZero() {
 		owner = claim.String()
 	}
-	return rest(stalled(ReasonClaimed, fmt.Sprintf("Helm release %s is managed by %s.", o.desired.Release, owner)).sooner(claimPoll))
+	if o.claimant == claimantUnseen {
+		remedy = record.UnclaimCommand(o.desired.Storage())
+	}
+	return rest(stalled(ReasonClaimed, fmt.Sprintf("Helm release %s is managed by %s.", o.desired.Release, owner)).
+		suggest("if that no longer exists", remedy).sooner(claimPoll))
 }
 
 func adoptOnlyWhenAsked(o *observation) *decision {
@@ -153,7 +158,12 @@ func waitForLiveOperation(o *observation) *decision {
 		return nil
 	}
 	head := o.history.Head()
-	return rest(working(ReasonOtherOperation, fmt.Sprintf("Waiting for revision %d, which is %s: %s.", head.Number, head.Status, o.other.Why)).sooner(o.other.Recheck))
+	verdict := working(ReasonOtherOperation, fmt.Sprintf("Waiting for revision %d, which is %s: %s.", head.Number, head.Status, o.other.Why))
+	if hook := o.other.Overdue; hook != nil {
+		verdict.State = Stalled
+		verdict.suggest("see", kubectl("logs", *hook)).suggest("if it will never end", kubectl("delete", *hook))
+	}
+	return rest(verdict.sooner(o.other.Recheck))
 }
 
 func closeStaleOperation(o *observation) *decision {
@@ -228,7 +238,7 @@ func stallOnUnknownHook(o *observation) *decision {
 		return nil
 	}
 	if head.Journal.Failure == nil {
-		return do(actCarryOn, head) // to record the failure
+		return do(actFailUnknown, head)
 	}
 	return rest(o.failureVerdict(head.Journal, "See what it has done before it runs again.").suggest("to run it again", o.desired.Remedies.Retry))
 }
@@ -295,7 +305,7 @@ func keepRecordsTidy(o *observation) *decision {
 	if referenced := o.history.Last(func(r *record.Revision) bool { return len(r.Live.Owners) > 0 }); referenced != nil && !o.history.Claim().IsZero() {
 		return do(actDisownRecord, referenced)
 	}
-	if surplus := o.history.Surplus(o.desired.MaxHistory); len(surplus) > 0 && o.holds(head) {
+	if surplus := o.history.Surplus(o.desired.MaxHistory); len(surplus) > 0 && o.holds(head) && !o.untrimmable {
 		return do(actTrim, surplus[0])
 	}
 	return nil

@@ -68,7 +68,7 @@ func endRunningOperation(o *observation) *decision {
 	switch {
 	case unfinished == nil || o.desired.OperationFor(record.Uninstall).SkipHooks:
 		return nil
-	case o.retryAsked(unfinished):
+	case o.retryAsked(unfinished) && (o.holds(unfinished) || o.desired.isCommand()):
 		return do(actServeRetry, unfinished)
 	}
 	return do(actAbandon, unfinished)

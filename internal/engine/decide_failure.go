@@ -126,7 +126,7 @@ func (o *observation) failureVerdict(journal *record.Journal, sentences ...strin
 	verdict := stalled(failure.Reason, strings.Join(sentences, " "))
 	for _, run := range journal.Hooks {
 		if run.State == record.HookFailed {
-			verdict.suggest("see", logsCommand(run.Ref))
+			verdict.suggest("see", kubectl("logs", run.Ref))
 		}
 	}
 	if failure.Reason == ReasonImmutableField {
@@ -135,7 +135,7 @@ func (o *observation) failureVerdict(journal *record.Journal, sentences ...strin
 	return verdict
 }
 
-// logsCommand needs no quoting: the API server has accepted both names.
-func logsCommand(ref kube.Ref) string {
-	return fmt.Sprintf("kubectl logs -n %s %s/%s", ref.Namespace, strings.ToLower(ref.Kind), ref.Name)
+// kubectl needs no quoting: the API server has accepted both names.
+func kubectl(verb string, ref kube.Ref) string {
+	return fmt.Sprintf("kubectl %s -n %s %s/%s", verb, ref.Namespace, strings.ToLower(ref.Kind), ref.Name)
 }

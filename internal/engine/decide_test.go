@@ -138,7 +138,7 @@ func reopen(revision *record.Revision) {
 }
 
 // do applies an act, and reports whether the step goes on.
-func (w *world) do(d decision) bool { //nolint:gocognit // one case for each act
+func (w *world) do(d decision) bool {
 	r, head := d.revision, w.history.Head()
 	switch d.act {
 	case actYield:
@@ -163,12 +163,10 @@ func (w *world) do(d decision) bool { //nolint:gocognit // one case for each act
 		w.add(record.Upgrade, wanted)
 	case actRollBack:
 		w.add(record.Rollback, head.Journal.Inputs)
+	case actFailUnknown:
+		r.Status, r.Journal.Failure = common.StatusFailed, &record.Failure{Reason: ReasonHookUnknown, Message: "unknown."}
 	case actCarryOn:
-		if r.Journal.HasHook(record.HookUnknown) {
-			r.Status, r.Journal.Failure = common.StatusFailed, &record.Failure{Reason: ReasonHookUnknown, Message: "unknown."}
-		} else {
-			r.Status = common.StatusDeployed
-		}
+		r.Status = common.StatusDeployed
 	case actSupersede:
 		r.Status, r.Journal = common.StatusSuperseded, nil
 	case actTrim:
@@ -207,6 +205,8 @@ func checkAct(o *observation, d decision) string {
 		return "the loss of the head or the last deployed revision"
 	case d.act == actRollBack && hasMigrated(o.history.Head().Journal):
 		return "a rollback after a migration"
+	case (d.act == actStart || d.act == actCarryOn) && o.history.Head() != nil && o.history.Head().Unfinished() && o.history.Head().Journal.HasHook(record.HookUnknown):
+		return "going on past a hook whose outcome is unknown"
 	case d.act == actStart && o.obstacle != nil:
 		return "a start past an obstacle"
 	}

@@ -34,8 +34,8 @@ type Desired struct {
 	// Owner claims the release. A command has none.
 	Owner  record.Owner
 	Holder record.Holder
-	// Home is the cluster that holds the owners, if the release is in another.
-	Home *kube.Cluster
+	// Home reads the cluster that holds the owners, if the release is in another.
+	Home *kube.Client
 
 	// Chart and Values are nil while they cannot be had; Obstacle then says why.
 	Chart  *source.Chart

@@ -126,7 +126,7 @@ func (g *Diagnosis) add(f Finding) { g.Findings = append(g.Findings, f) }
 func (g *Diagnosis) leaveAloneIfInUse(ctx context.Context) (err error) {
 	o, claim := g.seen, g.seen.history.Claim()
 	if !claim.IsZero() {
-		if o.claimant, err = findClaimant(ctx, g.view.Cluster, claim); err != nil {
+		if o.claimant, err = g.findClaimant(ctx, claim); err != nil {
 			return err
 		}
 	}
@@ -135,7 +135,7 @@ func (g *Diagnosis) leaveAloneIfInUse(ctx context.Context) (err error) {
 	case newer != nil:
 		advice = "use the newer Windvane"
 		g.add(Finding{Kind: FindingNewerFormat, Revision: o.history.Head().Number, Message: newer.verdict.Message, Advice: advice})
-	case o.claimant == claimantActive:
+	case o.claimant.mayBeActive():
 		advice = fmt.Sprintf("%s manages the release, and its controller repairs the records; if none runs, suspend that object first", claim)
 	case slices.ContainsFunc(g.Findings, func(f Finding) bool { return f.Kind == FindingLiveOperation }):
 		advice = "nothing is changed while an operation is live"
@@ -144,13 +144,13 @@ func (g *Diagnosis) leaveAloneIfInUse(ctx context.Context) (err error) {
 	}
 	for i := range g.Findings {
 		f := &g.Findings[i]
-		if f.Kind == FindingLiveOperation && o.claimant == claimantActive {
+		if f.Kind == FindingLiveOperation && o.claimant.mayBeActive() {
 			f.Advice = advice
 		}
 		if f.repair != nil {
 			f.Fix, f.Advice, f.Changes, f.repair = "", advice, nil, nil
 		}
-		if (f.Kind == FindingStalePending || f.Kind == FindingStrandedDeletion) && o.claimant == claimantActive && g.heldByObject(f.Revision) {
+		if (f.Kind == FindingStalePending || f.Kind == FindingStrandedDeletion) && o.claimant.mayBeActive() && g.heldByObject(f.Revision) {
 			f.Kind, f.Message = FindingLiveOperation, fmt.Sprintf("Revision %d is under way: %s is running it.", f.Revision, claim)
 		}
 	}

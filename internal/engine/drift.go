@@ -44,7 +44,7 @@ func (s *step) answerDrift(ctx context.Context, revision *record.Revision) (next
 			continue
 		}
 		known := s.head.drift[entry.Ref.ID()]
-		held := known != nil && mode == CorrectDrift && time.Now().Before(known.due)
+		held := known != nil && time.Now().Before(known.due)
 		if !held && (known == nil || known.seenAt != versionOf(live) || (mode == CorrectDrift && known.finding != "")) {
 			suspects = append(suspects, i)
 		}
@@ -69,7 +69,7 @@ func (s *step) answerDrift(ctx context.Context, revision *record.Revision) (next
 		if mode != IgnoreDrift && known.finding != "" {
 			s.out.Drift = append(s.out.Drift, known.finding)
 		}
-		if mode == CorrectDrift && time.Now().Before(known.due) {
+		if mode != IgnoreDrift && time.Now().Before(known.due) {
 			pending.sooner(time.Until(known.due))
 		}
 	}
@@ -110,6 +110,9 @@ func (s *step) inspect(ctx context.Context, revision *record.Revision, suspects 
 	if err != nil {
 		return err
 	}
+	if err := s.restoreDefinitions(ctx, revision, suspects); err != nil {
+		return err
+	}
 	byID := make(map[kube.ID]*apply.Object, len(objects))
 	for _, object := range objects {
 		byID[object.Ref.ID()] = object
@@ -129,6 +132,19 @@ func (s *step) inspect(ctx context.Context, revision *record.Revision, suspects 
 	return s.save(ctx, revision)
 }
 
+// restoreDefinitions brings back what is missing of the chart's crds/, if a custom resource is to be restored.
+func (s *step) restoreDefinitions(ctx context.Context, revision *record.Revision, suspects []int) error {
+	isCustom := func(i int) bool { return revision.Journal.Inventory[i].Ref.IsCustom() }
+	if s.desired.Drift != CorrectDrift || !slices.ContainsFunc(suspects, isCustom) || s.desired.Chart == nil || !s.seen.made(revision) {
+		return nil
+	}
+	files, err := s.crdFiles(revision.Journal.Action)
+	if err == nil {
+		_, err = s.definitions.Apply(ctx, s.target, files, apply.CreateMissing)
+	}
+	return err
+}
+
 func (s *step) inspectOne(ctx context.Context, revision *record.Revision, inspector apply.Inspector, object *apply.Object, entry *record.Entry) error {
 	live, err := s.view.Object(ctx, entry.Ref)
 	if err != nil {
@@ -144,6 +160,9 @@ func (s *step) inspectOne(ctx context.Context, revision *record.Revision, inspec
 	}
 	correct, neverSeen := s.driftMode(revision, *entry, live) == CorrectDrift, entry.Fields == ""
 	drift, undrifted, err := inspector.Inspect(ctx, object)
+	if known.seenAt = ""; err == nil && (!correct || (drift == nil && inspector.Ignores(object))) {
+		known.seenAt = versionOf(live) // it is left as it is, so only a change is worth another look
+	}
 	switch {
 	case err != nil:
 	case drift == nil && (neverSeen || inspector.Ignores(object)):
@@ -167,7 +186,6 @@ func (s *step) inspectOne(ctx context.Context, revision *record.Revision, inspec
 	} else if err != nil {
 		return err
 	}
-	known.seenAt = versionOf(live)
 	return nil
 }
 

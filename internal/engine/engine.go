@@ -136,6 +136,9 @@ func (s *step) once(ctx context.Context) (*Verdict, error) {
 	return verdict, err
 }
 
+// act does one thing. Like all that it calls, it returns a verdict if the step
+// is to rest, and neither verdict nor error if the records should be observed
+// again. A *kube.Wait is the one error that is no trouble: it says what is awaited.
 func (s *step) act(ctx context.Context, d decision) (*Verdict, error) {
 	switch d.act {
 	case actYield:
@@ -150,6 +153,8 @@ func (s *step) act(ctx context.Context, d decision) (*Verdict, error) {
 		return nil, s.reopen(ctx, d.revision)
 	case actTidyHooks:
 		return nil, s.tidyHooks(ctx, d.revision)
+	case actFailUnknown:
+		return nil, s.failUnknown(ctx, d.revision)
 	case actAbandon:
 		return s.abandon(ctx, d.revision)
 	case actStart:
@@ -163,7 +168,7 @@ func (s *step) act(ctx context.Context, d decision) (*Verdict, error) {
 	case actSupersede:
 		return nil, s.supersede(ctx, d.revision)
 	case actTrim:
-		return nil, s.store.Delete(ctx, d.revision)
+		return nil, s.trim(ctx, d.revision)
 	case actRestamp:
 		return nil, s.restamp(ctx, d.revision)
 	case actDisownRecord:

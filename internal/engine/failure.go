@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/hook"
+	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
@@ -49,6 +51,13 @@ func (s *step) fail(ctx context.Context, revision *record.Revision, reason, mess
 	return nil
 }
 
+// failUnknown records that a hook was found to have vanished while nothing but it was waited for.
+func (s *step) failUnknown(ctx context.Context, revision *record.Revision) error {
+	runs := revision.Journal.Hooks
+	vanished := &hook.FailedError{Run: runs[slices.IndexFunc(runs, func(run record.HookRun) bool { return run.State == record.HookUnknown })]}
+	return s.fail(ctx, revision, ReasonHookUnknown, vanished.Error()+".")
+}
+
 // reopen returns a failed revision to pending, to go on from the failed step.
 // "failed" locks nobody out, so it then looks, past the cache, for a higher revision.
 func (s *step) reopen(ctx context.Context, revision *record.Revision) error {
@@ -73,7 +82,7 @@ func (s *step) serveRetry(ctx context.Context, revision *record.Revision) error 
 		if _, left := s.overdue(revision, running.Run); left <= 0 {
 			runner.Withdraw(func(run record.HookRun) bool { return run.State == record.HookStarted })
 		}
-	} else if err != nil {
+	} else if _, stopping := errors.AsType[*kube.Wait](err); err != nil && !stopping {
 		return err
 	}
 	journal.Retry = s.desired.Retry

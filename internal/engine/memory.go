@@ -57,6 +57,8 @@ type headMemory struct {
 	unusable bool
 	// unusableTarget is such a record that was to be rolled back to.
 	unusableTarget types.UID
+	// untrimmable says that deleting a surplus record has been refused.
+	untrimmable bool
 	// compared is the inputs that the record has been compared with, and differs what came of it.
 	compared record.Inputs
 	differs  bool

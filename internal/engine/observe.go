@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -31,6 +30,8 @@ type observation struct {
 	unusable bool
 	// unusableTarget is such a record that was to be rolled back to.
 	unusableTarget types.UID
+	// untrimmable says that deleting a surplus record has been refused.
+	untrimmable bool
 	// comparison is how the head's record compares with a fresh render.
 	comparison comparison
 	// outpacedFor is how much longer the head may stem from inputs newer than this process has seen.
@@ -60,6 +61,7 @@ func (s *step) observe(ctx context.Context) (*observation, error) {
 	s.follow(history)
 	o := &observation{now: time.Now(), desired: s.desired, inputs: s.inputs, history: history, obstacle: s.desired.Obstacle}
 	o.unusable, o.unusableTarget, o.sparedSince = s.head.unusable, s.head.unusableTarget, s.sparedSince
+	o.untrimmable = s.head.untrimmable
 	if o.obstacle == nil {
 		o.obstacle = s.refusal.current(o.now)
 	}
@@ -71,7 +73,7 @@ func (s *step) observe(ctx context.Context) (*observation, error) {
 		return o, nil
 	}
 	if claim := history.Claim(); !claim.IsZero() && claim != s.desired.Owner {
-		if o.claimant, err = findClaimant(ctx, cmp.Or(s.desired.Home, s.view.Cluster), claim); err != nil {
+		if o.claimant, err = s.findClaimant(ctx, claim); err != nil {
 			return nil, err
 		}
 	}
@@ -128,7 +130,7 @@ func (o *observation) isInherited() bool {
 // takenByAnother reports whether another object has the release. A suspended one lends it to commands.
 func (o *observation) takenByAnother() bool {
 	_, another := o.referenced()
-	return another || o.claimant == claimantActive || (o.claimant == claimantSuspended && !o.desired.isCommand())
+	return another || o.claimant.mayBeActive() || (o.claimant == claimantSuspended && !o.desired.isCommand())
 }
 
 // isOurs reports whether the release is the owner's already, without any adopting.

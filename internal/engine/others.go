@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -39,12 +40,21 @@ const (
 	claimantActive
 	claimantSuspended
 	claimantGone
+	// claimantUnseen may not be looked for, and counts as active.
+	claimantUnseen
 )
 
-// findClaimant looks for the object that claims a release, with the process's
-// own rights. Where it may not look, the object is taken to be there.
-func findClaimant(ctx context.Context, cluster *kube.Cluster, claim record.Owner) (claimant, error) {
-	served, err := cluster.Discover(ctx, time.Second)
+func (c claimant) mayBeActive() bool { return c == claimantActive || c == claimantUnseen }
+
+// findClaimant looks for the object that claims a release. Where it may not
+// look, the object is taken to be there. A claim can be forged, so the process
+// lends its own rights only for the owner's neighbours of the same kind.
+func (s *step) findClaimant(ctx context.Context, claim record.Owner) (claimant, error) {
+	client, neighbour := cmp.Or(s.desired.Home, s.view.Client), s.desired.Owner
+	if neighbour.Name = claim.Name; neighbour == claim {
+		client = client.As(kube.Account{})
+	}
+	served, err := client.Discover(ctx, time.Second)
 	if err != nil {
 		return noClaimant, err
 	}
@@ -58,7 +68,7 @@ func findClaimant(ctx context.Context, cluster *kube.Cluster, claim record.Owner
 		if len(claim.Name) < validation.LabelValueMaxLength-1 { // else it may have been shortened
 			query.Fields = fields.OneTermEqualSelector("metadata.name", claim.Name).String()
 		}
-		err = cluster.As(kube.Account{}).Each(ctx, resource, query, func(text []byte) error {
+		err = client.Each(ctx, resource, query, func(text []byte) error {
 			var object struct {
 				Metadata metav1.ObjectMeta
 				Spec     struct{ Suspend any } // in an operator's own kind it may be a value of any type
@@ -74,7 +84,7 @@ func findClaimant(ctx context.Context, cluster *kube.Cluster, claim record.Owner
 		})
 	}
 	if apierrors.IsForbidden(err) {
-		return claimantActive, nil
+		return claimantUnseen, nil
 	} else if err != nil && !kube.IsGone(err) {
 		return noClaimant, fmt.Errorf("looking for %s, which claims the release: %w", claim, err)
 	}
@@ -88,6 +98,8 @@ type Activity struct {
 	Why string
 	// Recheck is when a live one may have become stale.
 	Recheck time.Duration
+	// Overdue is the hook that is its only sign of life, if that has been so for too long.
+	Overdue *kube.Ref
 }
 
 // activity judges an operation that is not this holder's.
@@ -118,7 +130,12 @@ func (s *step) activity(ctx context.Context, revision *record.Revision) (Activit
 	}
 	running, err := s.runningHook(ctx, content.Hooks)
 	if running != nil {
-		return Activity{Live: true, Why: fmt.Sprintf("its hook %s is running", running), Recheck: otherPoll}, err
+		silent := time.Since(changed) - s.patienceWith(revision)
+		activity := Activity{Live: true, Why: fmt.Sprintf("its hook %s is running", running), Recheck: min(max(otherPoll, silent/10), longestPoll)}
+		if silent >= s.operation().Timeout {
+			activity.Overdue = running
+		}
+		return activity, err
 	}
 	return Activity{Why: "its record has not changed since " + since + ", and none of its hooks is running"}, err
 }
@@ -146,7 +163,7 @@ func lastTime(payload *record.Payload, content *record.Content) time.Time {
 
 func (s *step) runningHook(ctx context.Context, hooks []*helmrelease.Hook) (*kube.Ref, error) {
 	for _, h := range hooks {
-		if len(h.Events) == 0 || (h.Kind != kube.Job.Kind && h.Kind != kube.Pod.Kind) {
+		if len(h.Events) == 0 || slices.Equal(h.Events, []helmrelease.HookEvent{helmrelease.HookTest}) || (h.Kind != kube.Job.Kind && h.Kind != kube.Pod.Kind) {
 			continue
 		}
 		steps, err := hook.Steps(ctx, s.target, []*helmrelease.Hook{h}, h.Events[0], nil)

@@ -139,8 +139,8 @@ type stock struct {
 	kept []kube.Ref
 }
 
-// takeStock reads the revisions in effect. A corrupt record names nothing, so
-// its objects stay. A forged one is harmless: only what is the release's is ever deleted.
+// takeStock reads the revisions in effect. A corrupt record names nothing, and
+// a forged one is harmless: only what is the release's is ever deleted.
 func (s *step) takeStock(ctx context.Context, history record.History) (stock, error) {
 	var all stock
 	for _, revision := range slices.Backward(history.InEffect()) {
@@ -156,6 +156,10 @@ func (s *step) takeStock(ctx context.Context, history record.History) (stock, er
 			return stock{}, err
 		}
 		all.refs = append(all.refs, refs...)
+	}
+	if first := history.InEffect(); len(first) == 0 || !first[0].HasInventory() {
+		// The journal that knew of them is lost, or another tool has wiped it.
+		all.refs, all.kept = append(all.refs, s.desired.Memo.Inventory...), append(all.kept, s.desired.Memo.Kept...)
 	}
 	all.refs = without(all.refs, nil)
 	all.kept = without(all.kept, all.refs)

@@ -116,19 +116,17 @@ func (s *step) hookSteps(ctx context.Context, action record.Action, hooks []*hel
 // come before rendering, as in Helm; existing ones change only once the chart
 // has proved good.
 func (s *step) prepare(ctx context.Context) (*proposal, error) {
-	policy := s.desired.OperationFor(nextAction(s.seen.history)).CRDs
-	files, err := render.CRDs(s.desired.Chart, s.desired.Values)
+	action := nextAction(s.seen.history)
+	files, err := s.crdFiles(action)
 	if err != nil {
 		return nil, err
-	} else if policy == SkipCRDs {
-		files = nil
 	}
 	found, err := s.definitions.Apply(ctx, s.target, files, apply.CreateMissing)
 	if err != nil {
 		return nil, err
 	}
 	p, err := s.propose(ctx)
-	if err == nil && policy == UpgradeCRDs && len(found.Outdated) > 0 {
+	if err == nil && s.desired.OperationFor(action).CRDs == UpgradeCRDs && len(found.Outdated) > 0 {
 		if found, err = s.definitions.Apply(ctx, s.target, files, apply.UpgradeOutdated); err != nil {
 			return nil, err
 		}
@@ -145,6 +143,13 @@ func (s *step) prepare(ctx context.Context) (*proposal, error) {
 	return p, err
 }
 
+func (s *step) crdFiles(action record.Action) ([]render.CRDFile, error) {
+	if s.desired.OperationFor(action).CRDs == SkipCRDs {
+		return nil, nil
+	}
+	return render.CRDs(s.desired.Chart, s.desired.Values)
+}
+
 const (
 	// replanChart is the longest pause before a bad chart is rendered again: it may depend on a lookup.
 	replanChart = 10 * time.Minute
@@ -153,7 +158,7 @@ const (
 )
 
 // refuse notes an error that says the plan cannot work, and returns any other.
-func (s *step) refuse(err error) error {
+func (s *step) refuse(ctx context.Context, err error) error {
 	obstacle, longest := &Obstacle{Stalled: true, Message: err.Error()}, replanCluster
 	_, badChart := errors.AsType[*render.Error](err)
 	_, badManifest := errors.AsType[*apply.ManifestError](err)
@@ -180,7 +185,11 @@ func (s *step) refuse(err error) error {
 	default:
 		return err
 	}
+	obstacle.Message = s.mask(ctx, obstacle.Message)
 	s.refusal.note(obstacle, longest)
+	// Each render of a refused plan may make up new secrets, which need not be kept.
+	s.plans, s.secrets = nil, secrets{}
+	s.secrets.learn(s.inputs.Config, s.desired.Secrets)
 	return nil
 }
 

@@ -58,7 +58,7 @@ func (d *Driver) Preview(ctx context.Context, view *kube.View, desired *Desired)
 		return preview, nil
 	}
 	message := err.Error()
-	if s.refuse(err) == nil {
+	if s.refuse(ctx, err) == nil {
 		message = s.refusal.obstacle.Message
 	}
 	return nil, errors.New(s.mask(ctx, message))

@@ -8,6 +8,7 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 
+	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
@@ -85,6 +86,9 @@ func (s *step) closeStale(ctx context.Context, revision *record.Revision) error 
 func (s *step) takeOver(ctx context.Context, revision *record.Revision) error {
 	journal := revision.Journal
 	journal.Holder, revision.Owner = s.holder(), s.claim()
+	if !s.desired.isCommand() {
+		journal.Retry = s.desired.Retry // what the object has long carried is no request about this operation
+	}
 	again := s.seen.made(revision) && !journal.HasHook(record.HookUnknown)
 	if journal.Failure != nil && (again || journal.Action == record.Uninstall && !journal.HasHook(record.HookUnknown)) {
 		journal.Attempts = 0
@@ -104,6 +108,17 @@ func (s *step) restamp(ctx context.Context, revision *record.Revision) error {
 		s.tell(ReasonAdopted, fmt.Sprintf("Took over Helm release %s at revision %d.", s.desired.Release, revision.Number))
 	}
 	return nil
+}
+
+// trim deletes a surplus record. A refusal is not worth holding the release up for.
+func (s *step) trim(ctx context.Context, revision *record.Revision) error {
+	err := s.store.Delete(ctx, revision)
+	if kube.IsRefusal(err) {
+		s.head.untrimmable = true
+		s.warn(ReasonAccessDenied, fmt.Sprintf("The history is not trimmed: %v.", err))
+		return nil
+	}
+	return err
 }
 
 func (s *step) supersede(ctx context.Context, revision *record.Revision) error {

@@ -41,10 +41,13 @@ func (s *step) start(ctx context.Context) (*Verdict, error) {
 		next, err = s.pack(ctx, p)
 	}
 	if err != nil {
-		return nil, s.refuse(err)
+		return nil, s.refuse(ctx, err)
 	}
 	journal := s.newJournal(p.action, p.objects, p.before)
 	journal.Seal, journal.Chart, journal.Sensitive = next.content.Seal(), next.content.ChartName(), len(s.desired.Secrets) > 0
+	if len(p.pre) == 0 {
+		journal.Phase = record.Apply // so that the record never says that nothing was applied, when something was
+	}
 	journal.PostJobs = slices.ContainsFunc(p.post, func(step hook.Step) bool { return step.Object.Ref.RunsOnce() })
 	if journal.Hooks, err = s.carriedHooks(ctx, p); err != nil {
 		return nil, err
@@ -159,10 +162,13 @@ func (s *step) create(ctx context.Context, journal *record.Journal, next *plan) 
 	return nil
 }
 
-// skipIfSquatted passes over a number whose Secret exists but has lost the labels that make it a record.
+// skipIfSquatted passes over a number whose Secret exists, but lacks the labels or the type of a record.
 func (s *step) skipIfSquatted(ctx context.Context, number int) error {
-	live, err := s.view.Look(ctx, s.store.Ref(number))
-	if live != nil && (live.Record == nil || live.Record.Labels["name"] != s.desired.Release.Name) {
+	if err := s.store.Refresh(ctx); err != nil {
+		return err
+	}
+	history, err := s.store.History(ctx)
+	if err == nil && history.Last(func(r *record.Revision) bool { return r.Number == number }) == nil {
 		s.nextNumber = number + 1
 	}
 	return err

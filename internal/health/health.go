@@ -59,7 +59,7 @@ func (c *Checker) Assess(ctx context.Context, view *kube.View, release kube.Rele
 		switch {
 		case live == nil && !ref.RunsOnce():
 			unready = &Unready{Message: "it does not exist"}
-		case live != nil && live.Release == release:
+		case live != nil && (live.Release == release || live.Release.Name == ""):
 			report.Progress += live.Readiness.Progress
 			if unready, err = c.judge(ctx, view, ref, live, opts); err != nil {
 				return Report{}, err

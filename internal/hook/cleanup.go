@@ -4,8 +4,11 @@ import (
 	"context"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/health"
+	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
@@ -34,7 +37,9 @@ func (r *Runner) cleanUpAfter(ctx context.Context, run record.HookRun, remove bo
 		return err
 	}
 	live, err := r.object(ctx, run)
-	if live == nil || live.Deleting {
+	if live != nil && remove && run.Ref.RunsOnce() && (!live.Readiness.Run.Ended() || (live.Deleting && run.State == record.HookWithdrawn)) {
+		return r.stop(ctx, run, live)
+	} else if live == nil || live.Deleting {
 		return err
 	}
 	if remove {
@@ -43,9 +48,29 @@ func (r *Runner) cleanUpAfter(ctx context.Context, run record.HookRun, remove bo
 	return r.patch(ctx, run.Ref, live, map[string]any{"ttlSecondsAfterFinished": *run.Cleanup.TTL})
 }
 
+// stop deletes a Job or Pod that may be at work, and returns a Wait until its
+// Pods are gone: a replacement must not run beside them.
+func (r *Runner) stop(ctx context.Context, run record.HookRun, live *kube.Live) error {
+	if !live.Deleting {
+		dependents := metav1.DeletePropagationForeground
+		if run.Ref.Is(kube.Pod) || live.Held {
+			dependents = metav1.DeletePropagationBackground
+		}
+		if err := r.Target.View.DeleteWith(ctx, run.Ref, live, dependents); err != nil {
+			return apply.Explain(run.Ref, err)
+		}
+	}
+	if left, err := r.object(ctx, run); left == nil {
+		return err
+	}
+	return &kube.Wait{For: Describe(run) + " to stop"}
+}
+
 // Tidy cleans up after failed hooks. The event's earlier hooks stay, since a retry needs them.
 func (r *Runner) Tidy(ctx context.Context) error {
-	return r.cleanUp(ctx, func(run record.HookRun) bool { return run.State == record.HookFailed || run.State == record.HookWithdrawn })
+	return r.cleanUp(ctx, func(run record.HookRun) bool {
+		return run.State == record.HookFailed || run.State == record.HookWithdrawn
+	})
 }
 
 // Join takes the outcome of the hook that has been started, and starts no

@@ -21,6 +21,8 @@ const (
 	schedulingGate = "windvane.dev/hook"
 	// foreignPoll is for hooks that others made, which lack the label that the watches select.
 	foreignPoll = time.Second
+	// othersTurn is the time that another release has to start its hook of the same name, or to take its outcome.
+	othersTurn = 10 * time.Second
 )
 
 // create makes a step's object, or finds that this very run has made it, and fills run in.
@@ -85,6 +87,9 @@ func (r *Runner) mustReplace(ctx context.Context, step Step, ref kube.Ref, live 
 	}
 	if r.Target.BelongsElsewhere(live) {
 		return false, &apply.RefusedError{Ref: ref, Cause: fmt.Errorf("it belongs to release %s", live.Release)}
+	}
+	if ref.RunsOnce() && live.HookRun != "" && !r.Target.MadeAsHook(live) && time.Since(live.Written) < othersTurn {
+		return false, &kube.Wait{For: "another release to be done with " + ref.String(), Poll: foreignPoll}
 	}
 	if ref.RunsOnce() {
 		if running, err := health.IsRunning(ctx, r.Target.View, ref, live); err != nil || running {

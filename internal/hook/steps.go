@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 
@@ -73,7 +74,12 @@ func (s Step) hasPolicy(policy helmrelease.HookDeletePolicy) bool {
 // replacesExisting is Helm's before-hook-creation, which is also its default.
 // The default does not reach to data: nobody asked for that to be deleted.
 func (s Step) replacesExisting() bool {
-	return s.hasPolicy(helmrelease.HookBeforeHookCreation) || (len(s.Hook.DeletePolicies) == 0 && !apply.HoldsData(s.Object.Ref))
+	// Helm writes its default into the record, so only the annotation says what the chart asked for.
+	asked, _ := s.Object.Field("metadata", "annotations", helmrelease.HookDeleteAnnotation).(string)
+	if asked == "" {
+		return !apply.HoldsData(s.Object.Ref)
+	}
+	return strings.Contains(strings.ToLower(asked), string(helmrelease.HookBeforeHookCreation)) && !s.Object.Ref.Is(kube.CRD)
 }
 
 // CarriesOver reports whether a step that succeeded in an earlier attempt at

@@ -105,6 +105,15 @@ func (c *Client) Get(ctx context.Context, ref Ref, into any) (*Live, error) {
 		}
 		live, body, err = c.sendForLive(ctx, req, resource)
 	}
+	if isUnknownPath(err) {
+		// Its version may have been removed since discovery, with the object living on under another.
+		if _, err = c.Discover(ctx, missAge); err == nil {
+			if now, gone := c.Locate(ctx, ref); gone == nil && now != resource {
+				return c.Get(ctx, ref, into)
+			}
+			return nil, nil
+		}
+	}
 	if err == nil && into != nil {
 		err = utiljson.Unmarshal(body, into)
 	}

@@ -45,6 +45,12 @@ func IsGone(err error) bool {
 	return notServed || badName || apierrors.IsNotFound(err)
 }
 
+// isUnknownPath reports whether a 404 is about a request's path, and not about an object.
+func isUnknownPath(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && (apierrors.IsUnexpectedServerError(err) || status.ErrStatus.Details == nil || status.ErrStatus.Details.Name == "")
+}
+
 // IsRefusal reports whether the request itself is at fault, so that the same
 // request would fail again. All else, such as 429, 5xx, a conflict or no
 // answer, is passing.

@@ -143,5 +143,5 @@ func IsKept(policy string) bool { return strings.EqualFold(strings.TrimSpace(pol
 // NotNewer reports whether resourceVersion a is known to be no newer than b.
 func NotNewer(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order <= 0
+	return (err == nil && order <= 0) || (a == b && a != "")
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
@@ -19,8 +20,12 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// forbiddenRetry is how often a watch that was refused is asked for again.
-const forbiddenRetry = 5 * time.Minute
+const (
+	// forbiddenRetry is how often a watch that was refused is asked for again.
+	forbiddenRetry = 5 * time.Minute
+	// patience is how many listings in a row may fail before a feed is no longer believed.
+	patience = 4
+)
 
 // run keeps the feed filled until ctx ends, with client-go's Reflector.
 func (f *feed) run(ctx context.Context, client *Client) {
@@ -28,7 +33,7 @@ func (f *feed) run(ctx context.Context, client *Client) {
 	source := &feedSource{client: client, key: f.key}
 	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 5, Cap: 2 * time.Second}
 	quiet := logr.NewContext(ctx, logr.Discard())
-	for told := false; ctx.Err() == nil; {
+	for told, refusals := false, 0; ctx.Err() == nil; {
 		reflector := cache.NewReflectorWithOptions(
 			&cache.ListWatch{ListWithContextFunc: source.list, WatchFuncWithContext: source.watch},
 			&summaryObject{}, f, cache.ReflectorOptions{Name: f.key.resource.Name, MinWatchTimeout: 30 * time.Minute, Backoff: &backoff})
@@ -46,7 +51,9 @@ func (f *feed) run(ctx context.Context, client *Client) {
 				log.Info("Cannot watch this kind; polling it instead", "resource", f.key.resource.Name, "namespace", f.key.query.Namespace)
 			}
 			told = true
-		} else if apierrors.IsNotFound(err) {
+		} else if _, answered := errors.AsType[*apierrors.StatusError](err); !answered {
+			refusals = 0 // while the whole API server is away, asking it directly would not help
+		} else if refusals++; refusals >= patience || apierrors.IsNotFound(err) {
 			f.lapse()
 		}
 		select {

@@ -58,8 +58,21 @@ func (w *Watcher) MustPoll() bool {
 	return w.unwatched
 }
 
+func (w *Watcher) noteUnwatched() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.unwatched = true
+}
+
 // View is a Client whose reads come from the shared watches, where its account
-// may see them, and subscribe a Watcher.
+// may see them, and subscribe a Watcher. These read one object:
+//
+//	            asks the API server    subscribes    sees one without Helm's label
+//	Object      no                     yes           no
+//	Confirmed   if Object finds none   yes           yes, but is not woken for it
+//	Fresh       yes                    yes           yes, but is not woken for it
+//	Named       no                     yes           yes, by a watch of its own
+//	Look, Get   yes                    no            yes
 type View struct {
 	*Client
 	Watcher *Watcher
@@ -94,9 +107,7 @@ func (v *View) read(ctx context.Context, key feedKey, namespace string, group ty
 		return found, nil
 	}
 	if !current {
-		v.Watcher.mu.Lock()
-		v.Watcher.unwatched = true
-		v.Watcher.mu.Unlock()
+		v.Watcher.noteUnwatched()
 	}
 	return direct()
 }
@@ -104,6 +115,7 @@ func (v *View) read(ctx context.Context, key feedKey, namespace string, group ty
 func (v *View) readOne(ctx context.Context, ref Ref, key func(Resource) feedKey) (*Live, error) {
 	resource, err := v.Locate(ctx, ref)
 	if IsGone(err) {
+		v.Watcher.noteUnwatched() // nothing tells of a kind's return
 		return nil, nil
 	} else if err != nil {
 		return nil, err

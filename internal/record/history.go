@@ -133,5 +133,5 @@ func (h History) Surplus(limit int) History {
 			surplus = append(surplus, revision)
 		}
 	}
-	return surplus
+	return slices.DeleteFunc(surplus, func(r *Revision) bool { return r.Live.Deleting })
 }

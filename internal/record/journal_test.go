@@ -77,7 +77,7 @@ func TestTrimmingSparesWhatIsDeployedOrStillToBePruned(t *testing.T) {
 	history := func(statuses ...common.Status) History {
 		var h History
 		for i, status := range statuses {
-			h = append(h, &Revision{Number: i + 1, Status: status})
+			h = append(h, &Revision{Number: i + 1, Status: status, Live: &kube.Live{}})
 		}
 		return h
 	}

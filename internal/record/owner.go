@@ -3,10 +3,13 @@ package record
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/windvane-dev/windvane/internal/kube"
 )
 
 // The claim is in labels because the Helm CLI copies those into its next revision.
@@ -38,6 +41,11 @@ func (o Owner) String() string {
 	return o.Kind + " " + strings.TrimPrefix(o.Namespace+"/"+o.Name, "/")
 }
 
+// UnclaimCommand returns the command that takes the claim off a release's records.
+func UnclaimCommand(release kube.Release) string {
+	return fmt.Sprintf("kubectl label secrets -n %s -l %s,name=%s %s-", release.Namespace, kube.RecordLabels, release.Name, ownerKindLabel)
+}
+
 // ReleaseName returns name, shortened in a stable way if Helm would refuse its length.
 func ReleaseName(name string) string { return shorten(name, maxReleaseName) }
 
@@ -51,6 +59,9 @@ func shorten(name string, limit int) string {
 }
 
 func ownerIn(labels map[string]string) Owner {
+	if labels[ownerKindLabel] == "" {
+		return Owner{}
+	}
 	return Owner{labels[ownerGroupLabel], labels[ownerKindLabel], labels[ownerNamespaceLabel], labels[ownerNameLabel]}
 }
 

@@ -7,6 +7,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/internal/sandbox/chartrepo"
 	"github.com/windvane-dev/windvane/internal/sandbox/node"
@@ -81,7 +82,16 @@ func TestRetryAbandonsAnOverdueHook(t *testing.T) {
 	s.installed()
 	s.beginMigration("values: {tag: v2}", "timeout: 1s")
 	s.AwaitStalled("shop", "HookOverdue", "windvane retry")
+
+	// The Pod takes its time to stop, and no second migration may run beside it.
+	var pods corev1.PodList
+	s.Must(s.Client.List(t.Context(), &pods, client.InNamespace(s.Namespace), client.MatchingLabels{batchv1.JobNameLabel: migrate}))
+	pod := pods.Items[0].Name
+	s.Kubectl("patch", "pod", pod, "--type=json", "-p", `[{"op":"add","path":"/metadata/finalizers/-","value":"example.com/slow"}]`).Run()
 	s.retry()
+	s.AwaitStalled("shop", "shop-migrate to stop")
+	s.WantStarts(migrate, 1)
+	s.Patch(pod, &corev1.Pod{}, `{"metadata":{"finalizers":null}}`)
 	s.AwaitStarts(migrate, 2)
 	s.Pods.Release(node.Named(migrate))
 	s.AwaitReady("shop")

@@ -68,6 +68,8 @@ func TestALiveHelmUpgradeIsWaitedFor(t *testing.T) {
 		// Its record is past this age at once, so only its running hook shows that it lives.
 		s.want("values: {tag: v2}", "stalePendingAfter: 0s")
 		s.AwaitCondition("shop", harness.Release(), "Reconciling", metav1.ConditionTrue, "OtherOperationInProgress", "shop-migrate is running")
+		s.want("values: {tag: v2}", "stalePendingAfter: 0s", "timeout: 1s")
+		s.AwaitStalled("shop", "OtherOperationInProgress", "kubectl delete -n "+s.Namespace+" job/shop-migrate")
 		s.want("values: {tag: v2}")
 		s.AwaitCondition("shop", harness.Release(), "Reconciling", metav1.ConditionTrue, "its record changed")
 		s.Must(harness.Equal(s.History("shop")[1].Secret.ResourceVersion, record))

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
+	"net/http"
 	"slices"
 	"strconv"
 	"testing"
@@ -14,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/windvane-dev/windvane/internal/sandbox/chartrepo"
+	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
 	"github.com/windvane-dev/windvane/test/harness"
 )
 
@@ -120,9 +123,47 @@ func TestASecretThatSquatsOnARevisionIsPassedOver(t *testing.T) {
 	s := newShop(t, noMigration)
 	s.installed()
 	s.Apply("{apiVersion: v1, kind: Secret, metadata: {name: " + recordName(2) + "}}")
+	s.Apply("{apiVersion: v1, kind: Secret, metadata: {name: " + recordName(3) + ", labels: {owner: helm, name: shop}}}") // not of Helm's type
 	s.want("values: {tag: v2}")
 	s.AwaitReady("shop")
-	s.Must(harness.Equal(s.History("shop")[1].Version, 3))
+	s.AwaitCondition("shop", harness.Release(), "Ready", metav1.ConditionTrue, "Revision 4")
+}
+
+func TestARecordThatCannotBeTrimmedHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, noMigration)
+	c := s.installed()
+	s.Patch(recordName(1), &corev1.Secret{}, `{"metadata":{"finalizers":["example.com/backup"]}}`)
+	c.Proxy.On(proxy.Is("delete", "secrets", recordName(2)), proxy.Fail(http.StatusForbidden))
+	for _, tag := range []string{"v2", "v3"} {
+		s.want("maxHistory: 1", "values: {tag: "+tag+"}")
+		s.AwaitReady("shop")
+	}
+	s.WantHistory("shop", "superseded", "superseded", "deployed")
+}
+
+func TestWhatWasKeptOrIsToBePrunedOutlivesTheRecords(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, noMigration, chartrepo.Files{"templates/more.yaml": `
+{{ if not .Values.noClaim }}
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+{{ end }}
+---
+{{ if not .Values.noExtra }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}}
+{{ end }}`})
+	c := s.installed()
+	s.want("values: {noClaim: true}")
+	s.AwaitReady("shop")
+	c.Kill()
+	s.Delete(recordName(1), &corev1.Secret{})
+	s.Delete(recordName(2), &corev1.Secret{})
+
+	s.want("values: {noClaim: true, noExtra: true}")
+	s.StartController()
+	s.AwaitReady("shop")
+	s.AwaitGone("extra", &corev1.ConfigMap{})
+	s.wantText(s.Kubectl("get", "release", "shop", "-o", "jsonpath={.status.kept}").Run(), "PersistentVolumeClaim.v1/"+s.Namespace+"/data")
 }
 
 func TestAJournalOfANewerFormatIsNotTouched(t *testing.T) {

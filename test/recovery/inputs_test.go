@@ -158,8 +158,10 @@ func TestAnObjectRestoredFromABackupResumesItsRelease(t *testing.T) {
 	s.Patch("shop", harness.Release(), `{"metadata":{"finalizers":null}}`)
 	s.Delete("shop", harness.Release())
 
-	s.want("values: {tag: v2}")
+	s.want("values: {tag: v2}", "timeout: 1s")
+	s.retry() // from before the backup, and no reason to kill this hook
 	s.StartController()
+	s.AwaitStalled("shop", "HookOverdue")
 	s.Pods.Release(node.Named(migrate))
 	s.wantUpgradedOnce()
 }
