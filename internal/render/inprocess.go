@@ -74,6 +74,9 @@ func (p *prepared) render(ctx context.Context, request Request) (*Result, error)
 	if err != nil {
 		return nil, err
 	}
+	if request.Options.Helm3Layout {
+		layOutAsHelm3(files, hooks, manifests)
+	}
 	result.Hooks, result.Manifest = hooks, joinManifests(manifests)
 	return result, nil
 }

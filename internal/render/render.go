@@ -60,6 +60,8 @@ type Options struct {
 	CommonAnnotations map[string]string `json:"commonAnnotations,omitempty"`
 	// PostRenderStrategy says how hooks are post-rendered. The default is StrategyCombined.
 	PostRenderStrategy string `json:"postRenderStrategy,omitempty"`
+	// Helm3Layout trims documents as Helm 3 does, for tools that upgrade whenever a manifest's text differs from their own.
+	Helm3Layout bool `json:"helm3Layout,omitempty"`
 }
 
 // Helm's post-render strategies.
