@@ -68,12 +68,12 @@ func TestRapidEditsAndKillsRunEachMigrationOnce(t *testing.T) {
 			t.Errorf("%s ran %d times", name, starts)
 		}
 	}
-	said := s.Kubectl("get", "events,djangoapps", "--output=yaml").Run()
+	said := []string{s.Kubectl("get", "events,djangoapps", "--output=yaml").Run()}
 	for _, operator := range s.operators {
-		said += operator.Log()
+		said = append(said, operator.Log())
 	}
 	for _, unwanted := range []string{"another operation", "OtherOperationInProgress", password} {
-		if strings.Contains(said, unwanted) {
+		if strings.Contains(strings.Join(said, "\n"), unwanted) {
 			t.Errorf("%q shows in a log, an event or a status", unwanted)
 		}
 	}

@@ -45,6 +45,7 @@ func (d *diary) controller() controller {
 }
 
 func TestEachCallbackRunsOnceAcrossRestarts(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	var calls diary
 	stop := s.serve(calls.controller())
@@ -65,6 +66,7 @@ func TestEachCallbackRunsOnceAcrossRestarts(t *testing.T) {
 }
 
 func TestTheLibraryTakesOverFromPluginsWithNoOperation(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	plugins().imitate(s)
 	var calls diary
@@ -95,6 +97,7 @@ func (s *scenario) setGate(key, state string) {
 }
 
 func TestCallbacksWaitFailAndAddToTheStatus(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.serve(controller{Before: gate("before"), After: gate("after"), BeforeUninstall: gate("leave"), AfterUninstall: gate("left")})
 	s.setSpec("")
@@ -124,6 +127,7 @@ func TestCallbacksWaitFailAndAddToTheStatus(t *testing.T) {
 }
 
 func TestAnOrphanedReleaseRunsNoCallback(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	var calls diary
 	s.serve(controller{Options: operator.Options{OnDelete: operator.Orphan}, BeforeUninstall: calls.note("before"), AfterUninstall: calls.note("after")})

@@ -50,7 +50,7 @@ type app struct {
 
 func (a *app) DeepCopyObject() runtime.Object {
 	out := *a
-	a.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	a.DeepCopyInto(&out.ObjectMeta)
 	a.Status.DeepCopyInto(&out.Status.Status)
 	return &out
 }
@@ -86,6 +86,7 @@ func (s *scenario) serve(c controller, through ...*proxy.Proxy) (stop func()) {
 }
 
 func TestATranslatorFollowsASecretAndNeverShowsIt(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.serve(controller{Period: -1, Values: func(ctx context.Context, a *app, reader client.Reader) (any, error) {
 		var secret corev1.Secret
@@ -119,6 +120,7 @@ func TestATranslatorFollowsASecretAndNeverShowsIt(t *testing.T) {
 }
 
 func TestAnExtraWatchAndAList(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	wake := make(chan event.GenericEvent)
 	s.serve(controller{
@@ -137,6 +139,7 @@ func TestAnExtraWatchAndAList(t *testing.T) {
 }
 
 func TestAPostRendererSeesEachChangeOfTheObject(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.serve(controller{
 		Values: func(context.Context, *app, client.Reader) (any, error) { return struct{}{}, nil },
@@ -151,6 +154,7 @@ func TestAPostRendererSeesEachChangeOfTheObject(t *testing.T) {
 }
 
 func TestOptionsForEachObject(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	target, requests := suite.Scenario(t), s.NewProxy("")
 	target.Apply(strings.Replace(rights, "kind: ServiceAccount, name: operator", "kind: ServiceAccount, name: operator, namespace: "+s.Namespace, 1))
@@ -181,6 +185,7 @@ func TestOptionsForEachObject(t *testing.T) {
 }
 
 func TestAReleaseInAnotherClusterHasNoOwnerReference(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	remote := s.NewProxy("")
 	path := filepath.Join(t.TempDir(), "kubeconfig")
@@ -197,6 +202,7 @@ func TestAReleaseInAnotherClusterHasNoOwnerReference(t *testing.T) {
 }
 
 func TestWaitAndRollback(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.serve(controller{Options: operator.Options{Wait: true, OnFailure: operator.Rollback}, OptionsFor: func(a *app, options *operator.Options) {
 		if a.Spec.Tag == "missing" {
@@ -210,6 +216,7 @@ func TestWaitAndRollback(t *testing.T) {
 }
 
 func TestAnUnknownDeletionPolicyStallsAndDeletesNothing(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.serve(controller{OptionsFor: func(a *app, options *operator.Options) { options.OnDelete = operator.DeletionPolicy(a.Spec.Note) }})
 	s.deploy("")
@@ -220,6 +227,7 @@ func TestAnUnknownDeletionPolicyStallsAndDeletesNothing(t *testing.T) {
 }
 
 func TestAnAuthorsStatusSurvivesAStaleWrite(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	requests := s.NewProxy("")
 	held := requests.On(func(r proxy.Request) bool { return r.Subresource == "status" }, proxy.Hold())

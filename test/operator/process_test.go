@@ -17,6 +17,7 @@ import (
 )
 
 func TestTheOriginalsNameFlagsAndEnvironment(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.watchesFile()
 	link := s.WriteFile("helm-operator", "")
@@ -33,6 +34,7 @@ func TestTheOriginalsNameFlagsAndEnvironment(t *testing.T) {
 }
 
 func TestABadWatchesFileEndsTheProcess(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	_, err := s.Windvane(sandbox.ControllerArgs(s.watchesFile("reconcilePeriod: often"))...).Try()
 	if err == nil || !strings.Contains(err.Error(), "entry 1 (line 1): reconcilePeriod") {
@@ -41,6 +43,7 @@ func TestABadWatchesFileEndsTheProcess(t *testing.T) {
 }
 
 func TestMetricsAreTheOriginalsAndNeedTheRight(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.Apply(fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %[1]s}, rules: [{nonResourceURLs: [/metrics], verbs: [get]}]}
 ---

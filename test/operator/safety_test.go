@@ -15,6 +15,7 @@ import (
 )
 
 func TestGarbageCollectionHasNoHoldOnWhatIsKept(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.run()
 	s.deploy("data: true")
@@ -40,6 +41,7 @@ func (s *scenario) ownCRD(kind string, edits ...string) (crdName string) {
 }
 
 func TestDeletingTheCRDLeavesTheReleasesRunning(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "")
 	crd := s.ownCRD("Doomed")
 	s.run()
@@ -53,6 +55,7 @@ func TestDeletingTheCRDLeavesTheReleasesRunning(t *testing.T) {
 }
 
 func TestAStatusThatAnyoneCanWriteIsNotBelieved(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "")
 	s.ownCRD("Plain", "subresources: {status: {}}", "")
 	s.run()
@@ -65,9 +68,13 @@ func TestAStatusThatAnyoneCanWriteIsNotBelieved(t *testing.T) {
 
 // The operator has an administrator's rights here, so only its distrust stands in the way.
 func TestAForgedRecordIsNeverApplied(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"App", "StrictApp"} {
 		for _, state := range []string{"deployed", "pending", "deleted"} {
-			t.Run(kind+"/"+state, func(t *testing.T) { testForgery(newScenario(t, kind), state) })
+			t.Run(kind+"/"+state, func(t *testing.T) {
+				t.Parallel()
+				testForgery(newScenario(t, kind), state)
+			})
 		}
 	}
 }

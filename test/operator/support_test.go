@@ -55,7 +55,6 @@ type scenario struct {
 
 func newScenario(t *testing.T, kind string) *scenario {
 	t.Helper()
-	t.Parallel()
 	s := &scenario{Scenario: suite.Scenario(t), t: t, kind: kind}
 	installCRDs.Do(func() { s.Must(s.Sandbox.InstallCRDs(context.WithoutCancel(t.Context()), crds)) })
 	var err error
@@ -102,9 +101,9 @@ func (s *scenario) annotate(key, value string) {
 }
 
 // await waits until a condition is true, with these texts in its reason or message.
-func (s *scenario) await(condition string, texts ...string) metav1.Condition {
+func (s *scenario) await(condition string, texts ...string) {
 	s.t.Helper()
-	return s.AwaitCondition(name, s.empty(), condition, metav1.ConditionTrue, texts...)
+	s.AwaitCondition(name, s.empty(), condition, metav1.ConditionTrue, texts...)
 }
 
 func (s *scenario) remove() {

@@ -89,7 +89,10 @@ func (o original) install(s *scenario) {
 func eachOriginal(t *testing.T, test func(*scenario, original)) {
 	t.Helper()
 	for _, o := range []original{operatorSDK(), plugins()} {
-		t.Run(o.name, func(t *testing.T) { test(newScenario(t, "App"), o) })
+		t.Run(o.name, func(t *testing.T) {
+			t.Parallel()
+			test(newScenario(t, "App"), o)
+		})
 	}
 }
 
@@ -124,6 +127,7 @@ func (s *scenario) upgradeAndRemove() {
 }
 
 func TestTakingOverWhatAnOriginalLeaves(t *testing.T) {
+	t.Parallel()
 	eachOriginal(t, func(s *scenario, o original) {
 		o.imitate(s)
 		s.takeOver()
@@ -131,7 +135,17 @@ func TestTakingOverWhatAnOriginalLeaves(t *testing.T) {
 	})
 }
 
+// operator-sdk upgrades a release unless its manifest is, to the byte, what Helm 3 renders.
+func TestWhatWindvaneInstallsIsReadyToBeSwappedBack(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t, "App")
+	s.run()
+	s.deploy("data: true")
+	want(t, "the manifest", s.History(name)[0].Manifest, s.Helm3("template", name, s.chart, "--set", "data=true").Run())
+}
+
 func TestADeletionThatAnOriginalHasNotSeen(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	plugins().imitate(s)
 	s.Delete(name, s.empty())
@@ -142,6 +156,7 @@ func TestADeletionThatAnOriginalHasNotSeen(t *testing.T) {
 }
 
 func TestTakingOverAPendingUpgrade(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	plugins().imitate(s)
 	stuck := s.History(name)[0].Secret
@@ -165,6 +180,7 @@ func (s *scenario) wantRecovery() {
 }
 
 func TestSwappingARealOriginalForWindvane(t *testing.T) {
+	t.Parallel()
 	eachOriginal(t, func(s *scenario, o original) {
 		o.install(s)
 		s.takeOver()
@@ -173,6 +189,7 @@ func TestSwappingARealOriginalForWindvane(t *testing.T) {
 }
 
 func TestSwappingBackToARealOriginal(t *testing.T) {
+	t.Parallel()
 	eachOriginal(t, func(s *scenario, o original) {
 		o.install(s)
 		s.takeOver().Terminate()
@@ -194,6 +211,7 @@ func (s *scenario) awaitOriginal() {
 }
 
 func TestARealOperatorSDKTakesWhatWindvaneInstalled(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	operatorSDK().start(s).Kill()
 	windvane := s.run()
@@ -207,6 +225,7 @@ func TestARealOperatorSDKTakesWhatWindvaneInstalled(t *testing.T) {
 }
 
 func TestTakingOverWhereRealPluginsGotStuck(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	running := plugins().start(s)
 	s.setSpec(swapSpec)

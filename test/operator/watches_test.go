@@ -16,6 +16,7 @@ import (
 )
 
 func TestALifeWithTheRightsThatOperatorsHave(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	operator := s.run()
 	const hooks = `hooks: "post-install,pre-upgrade,pre-delete", password: first-password`
@@ -46,6 +47,7 @@ func TestALifeWithTheRightsThatOperatorsHave(t *testing.T) {
 }
 
 func TestNoSpecInstallsTheDefaults(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.run()
 	s.Apply("{apiVersion: " + apiVersion + ", kind: App, metadata: {name: shop}}")
@@ -54,6 +56,7 @@ func TestNoSpecInstallsTheDefaults(t *testing.T) {
 }
 
 func TestOverridesAreStringsAndCanBeHidden(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	operator := s.StartControllerWith(harness.ControllerOptions{
 		Args: []string{s.watchesFile(`overrideValues: {greeting: '{{ add $BASE 1 }}'}`), "--suppress-override-values"}, Env: []string{"BASE=987654320"},
@@ -66,6 +69,7 @@ func TestOverridesAreStringsAndCanBeHidden(t *testing.T) {
 }
 
 func TestObjectsOutsideTheSelectorAreCountedAndLeftAlone(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.Apply("{apiVersion: " + apiVersion + ", kind: App, metadata: {name: other}}")
 	s.Apply("{apiVersion: " + apiVersion + ", kind: App, metadata: {name: shop, labels: {team: a}}}")
@@ -76,6 +80,7 @@ func TestObjectsOutsideTheSelectorAreCountedAndLeftAlone(t *testing.T) {
 }
 
 func TestAClusterScopedKind(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "ClusterApp")
 	s.StartController(s.watchesFile())
 	s.deploy("")
@@ -88,6 +93,7 @@ func TestAClusterScopedKind(t *testing.T) {
 }
 
 func TestAFailureIsReportedAndNothingIsUninstalled(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.run()
 	s.Pods.Finish(node.Image("migrate:v1"), 1)
@@ -106,6 +112,7 @@ func TestAFailureIsReportedAndNothingIsUninstalled(t *testing.T) {
 }
 
 func TestAReleaseOfAnotherChartIsRefusedAndSpared(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.Publish("other", "1.0.0", s.ReadChart(s.chart))
 	s.Helm3("install", name, s.ChartURL("other", "1.0.0")).Run()
@@ -117,6 +124,7 @@ func TestAReleaseOfAnotherChartIsRefusedAndSpared(t *testing.T) {
 }
 
 func TestTheOriginalsAnnotations(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.run()
 	s.Apply(fmt.Sprintf(`{apiVersion: %s, kind: App, spec: {hooks: pre-install}, metadata: {name: shop, annotations: {
@@ -134,6 +142,7 @@ func TestTheOriginalsAnnotations(t *testing.T) {
 }
 
 func TestUnwatchedDependentsAreRepairedOnlyEachPeriod(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.run("watchDependentResources: false", "reconcilePeriod: 1h")
 	s.deploy("")
@@ -148,6 +157,7 @@ func TestUnwatchedDependentsAreRepairedOnlyEachPeriod(t *testing.T) {
 }
 
 func TestAServerDryRunFollowsLookupsButNotRandomValues(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "App")
 	s.run("dryRunOption: server", "reconcilePeriod: 200ms")
 	s.deploy("lookup: true, random: true")
@@ -159,6 +169,7 @@ func TestAServerDryRunFollowsLookupsButNotRandomValues(t *testing.T) {
 }
 
 func TestAStrictStatusSchemaSettlesAndResumes(t *testing.T) {
+	t.Parallel()
 	s := newScenario(t, "StrictApp")
 	first := s.run("reconcilePeriod: 100ms")
 	s.Pods.Hold(node.Named("migrate"))

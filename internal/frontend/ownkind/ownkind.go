@@ -116,5 +116,5 @@ func (f *frontEnd) Finalizers() []string {
 }
 
 func asUnstructured(object client.Object) *unstructured.Unstructured {
-	return object.(*unstructured.Unstructured) //nolint:errcheck,forcetypeassert // it came from NewObject
+	return object.(*unstructured.Unstructured) //nolint:forcetypeassert // it came from NewObject
 }

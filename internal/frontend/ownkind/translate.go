@@ -32,7 +32,7 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	object, desired := asUnstructured(pass.Object), &pass.Desired
 	status, err := f.trustedStatus(ctx, pass)
 	if controller.Remember[memory](pass).undiscovered = err; err != nil {
-		return nil // Step waits: an error here could end a deletion as if the cluster were lost
+		return nil //nolint:nilerr // Step waits: an error here could end a deletion as if the cluster were lost
 	}
 	saved := savedIn(status)
 	f.setDefaults(object, desired)
@@ -73,7 +73,7 @@ func (f *frontEnd) trustedStatus(ctx context.Context, pass *controller.Pass) (ma
 
 func (f *frontEnd) setDefaults(object *unstructured.Unstructured, desired *engine.Desired) {
 	desired.Release = kube.Release{Namespace: object.GetNamespace(), Name: record.ReleaseName(object.GetName())}
-	desired.Chart = f.config.Chart
+	desired.Chart, desired.Render.Helm3Layout = f.config.Chart, true
 	// As in the originals, nothing waits for readiness, hooks have no deadline, and crds/ is only created.
 	desired.Operation = engine.Operation{Timeout: engine.DefaultTimeout, CRDs: engine.CreateCRDs}
 	desired.Policy = engine.Policy{StalePendingAfter: engine.DefaultStalePendingAfter, MaxHistory: engine.DefaultMaxHistory, Distrust: true}

@@ -7,6 +7,9 @@ spec:
   accessModes: [ReadWriteOnce]
   resources:
     requests: {storage: 1Gi}
+
+---
+{{- /* As where a condition leaves a document out. */}}
 ---
 apiVersion: v1
 kind: ConfigMap
