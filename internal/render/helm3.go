@@ -1,7 +1,6 @@
 package render
 
 import (
-	"cmp"
 	"regexp"
 	"strings"
 
@@ -9,25 +8,37 @@ import (
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 )
 
-// helm3Separator takes the white space on both sides, so it leaves the second of two separators in a row.
+// helm3Separator takes the white space on both sides, so the second of two separators in a row stays in its document.
 var helm3Separator = regexp.MustCompile(`(?:^|\s*\n)---\s*`)
 
-// layOutAsHelm3 gives each document the text that Helm 3 would: Helm 4 keeps the white space at its end.
-func layOutAsHelm3(files map[string]string, hooks []*releasev1.Hook, manifests []releaseutil.Manifest) {
-	type document struct{ file, text string }
-	withSeparator := map[document]string{}
-	for file, text := range files {
-		for _, part := range helm3Separator.Split(strings.TrimSpace(text), -1) {
-			if rest, found := strings.CutPrefix(part, "---"); found {
-				withSeparator[document{file, strings.TrimSpace(rest)}] = strings.TrimSpace(part)
+// keptSeparator hides such a separator from Helm 4.
+const keptSeparator = "# windvane.dev/separator"
+
+// sortAsHelm3 is sortManifests with the documents that Helm 3 would cut: Helm 4 keeps the white space at their ends.
+func sortAsHelm3(files map[string]string) ([]*releasev1.Hook, []releaseutil.Manifest, error) {
+	recut := make(map[string]string, len(files))
+	for name, text := range files {
+		documents := helm3Separator.Split(strings.TrimSpace(text), -1)
+		for i, document := range documents {
+			if rest, found := strings.CutPrefix(document, "---"); found {
+				documents[i] = keptSeparator + "\n" + rest
 			}
 		}
+		recut[name] = strings.Join(documents, "\n---\n")
 	}
+	hooks, manifests, err := sortManifests(recut)
 	for i, manifest := range manifests {
-		text := strings.TrimSpace(manifest.Content)
-		manifests[i].Content = cmp.Or(withSeparator[document{manifest.Name, text}], text)
+		manifests[i].Content = asHelm3Document(manifest.Content)
 	}
 	for _, hook := range hooks {
-		hook.Manifest = strings.TrimSpace(hook.Manifest)
+		hook.Manifest = asHelm3Document(hook.Manifest)
 	}
+	return hooks, manifests, err
+}
+
+func asHelm3Document(text string) string {
+	if rest, found := strings.CutPrefix(text, keptSeparator+"\n"); found {
+		text = "---" + rest
+	}
+	return strings.TrimSpace(text)
 }

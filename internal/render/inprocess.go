@@ -70,12 +70,13 @@ func (p *prepared) render(ctx context.Context, request Request) (*Result, error)
 	if files, err = postRender(files, request); err != nil {
 		return nil, err
 	}
-	hooks, manifests, err := sortManifests(files)
+	sort := sortManifests
+	if request.Options.Helm3Layout {
+		sort = sortAsHelm3
+	}
+	hooks, manifests, err := sort(files)
 	if err != nil {
 		return nil, err
-	}
-	if request.Options.Helm3Layout {
-		layOutAsHelm3(files, hooks, manifests)
 	}
 	result.Hooks, result.Manifest = hooks, joinManifests(manifests)
 	return result, nil

@@ -16,4 +16,6 @@ kind: ConfigMap
 metadata:
   name: kept
   annotations: {helm.sh/resource-policy: keep}
+---
+---
 {{- end }}
