@@ -3,6 +3,7 @@ package flux
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -58,6 +59,8 @@ func (c conditions) report(desired *engine.Desired, unhonoured []string) {
 	c.setWhile(verdict.State == engine.Working, meta.ReconcilingCondition, verdict.Reason, verdict.Message)
 	c.setWhile(verdict.State == engine.Stalled, meta.StalledCondition, verdict.Reason, verdict.Message)
 	c.reportReady(verdict, desired.Tests)
+	// Their order must not depend on which news of progress was written.
+	slices.SortFunc(c.hr.Status.Conditions, func(a, b metav1.Condition) int { return cmp.Compare(a.Type, b.Type) })
 }
 
 func (c conditions) reportReady(verdict engine.Verdict, tests engine.TestMode) {

@@ -122,6 +122,7 @@ func reportHistory(ctx context.Context, pass *controller.Pass, outcome *engine.O
 		before = nil
 	}
 	if before != nil && outcome.HeadPayload == nil {
+		status.History = historyWith(before, status.History, outcome.History)
 		return nil
 	}
 	release, err := headRecord(ctx, pass, outcome)
@@ -140,8 +141,7 @@ func reportHistory(ctx context.Context, pass *controller.Pass, outcome *engine.O
 	if err := describeRecord(snapshot, release, &pass.Desired); err != nil {
 		return err
 	}
-	status.History = append(helmv2.Snapshots{snapshot}, earlierSnapshots(status.History, outcome.History)...)
-	status.History.Truncate(true)
+	status.History = historyWith(snapshot, status.History, outcome.History)
 	status.StorageNamespace = pass.Desired.Storage().Namespace
 	return nil
 }
@@ -156,11 +156,12 @@ func describeRecord(snapshot *helmv2.Snapshot, release *helmrelease.Release, des
 	return err
 }
 
-// earlierSnapshots returns those of the revisions before the highest that still have a record.
-func earlierSnapshots(snapshots helmv2.Snapshots, history record.History) helmv2.Snapshots {
-	var earlier helmv2.Snapshots
+// historyWith returns the latest snapshot, and the one that helm-controller would roll back to. A failed
+// revision between them is left out: whether it was ever listed depends on when the status was written.
+func historyWith(latest *helmv2.Snapshot, snapshots helmv2.Snapshots, history record.History) helmv2.Snapshots {
+	kept := helmv2.Snapshots{latest}
 	for _, snapshot := range snapshots {
-		revision := history[:len(history)-1].Last(func(r *record.Revision) bool { return snapshot != nil && r.Number == snapshot.Version })
+		revision := history[:len(history)-1].Last(func(r *record.Revision) bool { return wasDeployed(snapshot) && r.Number == snapshot.Version })
 		if revision == nil {
 			continue
 		}
@@ -168,9 +169,10 @@ func earlierSnapshots(snapshots helmv2.Snapshots, history record.History) helmv2
 			// The digest covers the status. helm-controller does not check that of a snapshot with no API version.
 			snapshot.Status, snapshot.APIVersion = revision.Status.String(), ""
 		}
-		earlier = append(earlier, snapshot)
+		kept = append(kept, snapshot)
 	}
-	return earlier
+	kept.Truncate(true)
+	return kept
 }
 
 // testHooks returns what came of a revision's tests, or nil if they have yet to run.
