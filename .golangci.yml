@@ -40,7 +40,6 @@ linters:
     - paralleltest
     - reassign
     - revive
-    - thelper
     - unconvert
     - unparam
     - usestdlibvars

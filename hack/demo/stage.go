@@ -75,14 +75,14 @@ func (d *demo) show(ctx context.Context, tool string, args ...string) error {
 	if err != nil {
 		return err
 	}
-	typed := "$ " + strings.TrimSuffix(tool, "4")
+	typed := []string{"$", strings.TrimSuffix(tool, "4")}
 	for _, arg := range args {
 		if strings.Contains(arg, `"`) {
 			arg = "'" + arg + "'"
 		}
-		typed += " " + arg
+		typed = append(typed, arg)
 	}
-	say(typed + "\n" + output)
+	say(strings.Join(typed, " ") + "\n" + output)
 	return nil
 }
 

@@ -131,14 +131,14 @@ func (w *writer) apply(ctx context.Context, object *Object, known record.Entry) 
 	}
 	object.absent = false
 	for try := 1; err == nil; try++ {
-		if live != nil {
-			if w.BelongsElsewhere(live) {
-				return nil, &RefusedError{Ref: object.Ref, Cause: fmt.Errorf("it belongs to release %s", live.Release)}
-			} else if live.Deleting {
-				return nil, awaitDeletion(object.Ref)
-			} else if live.Applied == object.Applied && Seen(known.Ref, live) == known && !hasLostReplicas(object, live) {
-				return live, nil
-			}
+		switch {
+		case live == nil:
+		case w.BelongsElsewhere(live):
+			return nil, &RefusedError{Ref: object.Ref, Cause: fmt.Errorf("it belongs to release %s", live.Release)}
+		case live.Deleting:
+			return nil, awaitDeletion(object.Ref)
+		case live.Applied == object.Applied && Seen(known.Ref, live) == known && !hasLostReplicas(object, live):
+			return live, nil
 		}
 		var written *kube.Live
 		if written, err = w.put(ctx, object, live); !apierrors.IsConflict(err) || try == conflictTries {

@@ -66,7 +66,7 @@ func (t *Target) Remove(ctx context.Context, refs []kube.Ref, removal *Removal) 
 	var mu sync.Mutex
 	for _, batch := range batches(refs, func(ref kube.Ref) kube.Ref { return ref }) {
 		staying := slices.Concat(removal.Staying, removal.Kept)
-		_ = inParallel(batch, func(ref kube.Ref) error { //nolint:errcheck // each error is kept as a Blocker
+		_ = inParallel(batch, func(ref kube.Ref) error { // each error is kept as a Blocker
 			left, kept, err := t.remove(ctx, ref, removal, staying)
 			mu.Lock()
 			defer mu.Unlock()

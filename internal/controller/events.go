@@ -29,10 +29,8 @@ func (p *Pass) announce(ctx context.Context, outcome *engine.Outcome) {
 		!slices.ContainsFunc(events, func(e engine.Event) bool { return e.Reason == outcome.Reason }) {
 		events = append(events, engine.Event{Warning: true, Reason: outcome.Reason, Message: outcome.Message})
 	}
-	if outcome.State == engine.Stalled {
+	if outcome.State != engine.Working { // a retry that fails in the same way is no news
 		memory.stalledFor = outcome.Reason
-	} else if outcome.State == engine.Ready {
-		memory.stalledFor = ""
 	}
 	announced := memory.notices
 	memory.notices = nil

@@ -52,7 +52,7 @@ func (p *Pass) setFinalizers(ctx context.Context, finalizers []string) error {
 }
 
 func copyOf(object client.Object) client.Object {
-	return object.DeepCopyObject().(client.Object) //nolint:errcheck,forcetypeassert // a copy has its original's type
+	return object.DeepCopyObject().(client.Object) // a copy has its original's type
 }
 
 // wrote makes object stand for the cached one until the cache has caught up with a write.

@@ -40,8 +40,9 @@ func (s *step) lastToGo(ctx context.Context, revision *record.Revision) ([]kube.
 			}
 		}
 	}
-	s.head.last = append(last, rights...)
-	return s.head.last, nil
+	last = append(last, rights...)
+	s.head.last = last
+	return last, nil
 }
 
 func bindsAccount(binding *rbacv1.RoleBinding, account kube.Account) bool {

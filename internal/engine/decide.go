@@ -7,36 +7,6 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-// act is a thing that the engine can do.
-type act uint8
-
-const (
-	actNothing act = iota
-	actYield
-	actCloseStale
-	actTakeOver
-	actServeRetry
-	actReopen
-	actTidyHooks
-	actFailUnknown
-	actAbandon
-	actStart
-	actRollBack
-	actCarryOn
-	actWatchRollout
-	actSupersede
-	actTrim
-	actRestamp
-	actDisownRecord
-	actCompare
-	actMaintain
-	// Only a deletion leads to these.
-	actBeginUninstall
-	actUninstall
-	actOrphan
-	actGiveUp
-)
-
 // decision is what to do next, and to which revision.
 type decision struct {
 	act      act

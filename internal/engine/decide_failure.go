@@ -50,27 +50,30 @@ func answerFailure(o *observation) *decision {
 		}
 		mode = operation.WithoutRollback
 	}
-	wait := o.untilRetry(journal)
 	switch isRollout := journal.Failure.Reason == ReasonRolloutFailed; {
 	case isRollout && !operation.Wait:
 		return do(actReopen, head)
 	case isRollout && mode != Halt:
-		// There is nothing to do again, only to watch. A counted retry is one more timeout.
-		counted := operation.OnFailure != KeepRetrying && journal.Attempts <= operation.Retries
-		if counted && wait <= 0 {
-			return do(actReopen, head)
-		}
-		verdict := stalled(ReasonRolloutFailed, strings.TrimSpace(note+" It carries on as soon as all is ready."))
-		if counted {
-			verdict.sooner(wait)
-		}
-		return &decision{act: actWatchRollout, revision: head, verdict: verdict}
+		return o.watchRollout(head, operation, note)
 	case mode != KeepRetrying:
 		return rest(o.failureVerdict(journal, note, "It is not retried.").suggest("to retry", o.desired.Remedies.Retry))
-	case wait <= 0:
+	case o.untilRetry(journal) <= 0:
 		return do(actReopen, head)
 	}
 	return rest(o.retryingVerdict(journal, note))
+}
+
+// watchRollout: of a rollout there is nothing to do again, only to watch. A counted retry is one more timeout.
+func (o *observation) watchRollout(failed *record.Revision, operation Operation, note string) *decision {
+	verdict := stalled(ReasonRolloutFailed, strings.TrimSpace(note+" It carries on as soon as all is ready."))
+	if operation.OnFailure != KeepRetrying && failed.Journal.Attempts <= operation.Retries {
+		wait := o.untilRetry(failed.Journal)
+		if wait <= 0 {
+			return do(actReopen, failed)
+		}
+		verdict.sooner(wait)
+	}
+	return &decision{act: actWatchRollout, revision: failed, verdict: verdict}
 }
 
 func (o *observation) whyNoRollback(target *record.Revision, failed *record.Journal) string {

@@ -239,12 +239,12 @@ func TestFromAnyHistoryThereIsANextStepOrANamedStall(t *testing.T) {
 	taken := map[act]bool{}
 	for seed := range uint64(worlds) {
 		w := newWorld(seed)
-		for fault := ""; ; {
+		for {
 			o := w.observe()
 			d := decide(o)
 			taken[d.act], w.trace = true, append(w.trace, fmt.Sprint(d.act))
-			goesOn := false
-			if fault = checkAct(o, d); fault == "" {
+			goesOn, fault := false, checkAct(o, d)
+			if fault == "" {
 				if goesOn = w.do(d); !goesOn {
 					fault = checkRest(o, d)
 				} else if len(w.trace) > mostActs {

@@ -136,60 +136,6 @@ func (s *step) once(ctx context.Context) (*Verdict, error) {
 	return verdict, err
 }
 
-// act does one thing. Like all that it calls, it returns a verdict if the step
-// is to rest, and neither verdict nor error if the records should be observed
-// again. A *kube.Wait is the one error that is no trouble: it says what is awaited.
-func (s *step) act(ctx context.Context, d decision) (*Verdict, error) {
-	switch d.act {
-	case actYield:
-		return nil, s.yield(ctx, d.revision)
-	case actCloseStale:
-		return nil, s.closeStale(ctx, d.revision)
-	case actTakeOver:
-		return nil, s.takeOver(ctx, d.revision)
-	case actServeRetry:
-		return nil, s.serveRetry(ctx, d.revision)
-	case actReopen:
-		return nil, s.reopen(ctx, d.revision)
-	case actTidyHooks:
-		return nil, s.tidyHooks(ctx, d.revision)
-	case actFailUnknown:
-		return nil, s.failUnknown(ctx, d.revision)
-	case actAbandon:
-		return s.abandon(ctx, d.revision)
-	case actStart:
-		return s.start(ctx)
-	case actRollBack:
-		return nil, s.rollBack(ctx, d.revision)
-	case actCarryOn:
-		return s.carryOn(ctx, d.revision)
-	case actWatchRollout:
-		return s.watchFailedRollout(ctx, d.revision, d.verdict)
-	case actSupersede:
-		return nil, s.supersede(ctx, d.revision)
-	case actTrim:
-		return nil, s.trim(ctx, d.revision)
-	case actRestamp:
-		return nil, s.restamp(ctx, d.revision)
-	case actDisownRecord:
-		return nil, s.save(ctx, d.revision)
-	case actCompare:
-		return nil, s.compare(ctx, d.revision)
-	case actMaintain:
-		return s.maintain(ctx, d.revision, d.verdict)
-	case actBeginUninstall:
-		return nil, s.beginUninstall(ctx)
-	case actUninstall:
-		return s.uninstall(ctx, d.revision)
-	case actOrphan:
-		return s.orphan(ctx)
-	case actGiveUp:
-		return s.giveUp(ctx)
-	default:
-		return d.verdict, nil
-	}
-}
-
 // finish turns a verdict into the step's Outcome.
 func (s *step) finish(ctx context.Context, verdict *Verdict) Outcome {
 	out := &s.out

@@ -93,7 +93,7 @@ func (s *step) hookRefs(ctx context.Context, history record.History) []kube.Ref 
 	}
 	content, err := s.content(ctx, history.Head())
 	if err != nil {
-		return nil
+		return nil //nolint:nilerr // a record that cannot be read names no hooks
 	}
 	var refs []kube.Ref
 	for _, h := range content.Hooks {

@@ -182,12 +182,15 @@ func (s *step) commit(ctx context.Context, revision *record.Revision) error {
 	if err != nil {
 		return err
 	}
-	description, reason, verb := title(journal.Action)+" complete", ReasonUpgraded, "Upgraded to"
+	description := title(journal.Action) + " complete"
+	var reason, verb string
 	switch journal.Action {
 	case record.Install:
 		reason, verb = ReasonInstalled, "Installed"
 	case record.Rollback:
 		description, reason, verb = fmt.Sprintf("Rollback to %d", p.payload.Info.RollbackRevision), ReasonRolledBack, "Rolled back to"
+	default:
+		reason, verb = ReasonUpgraded, "Upgraded to"
 	}
 	journal.Hooks = slices.DeleteFunc(journal.Hooks, func(run record.HookRun) bool { return run.Event != helmrelease.HookTest })
 	journal.Rollout, journal.Migrated = record.Rollout{}, false

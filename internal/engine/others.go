@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// SuspendAnnotation, set to "true", suspends an owner of any kind.
+	// SuspendAnnotation suspends an owner of any kind, if it is "true".
 	SuspendAnnotation = "windvane.dev/suspend"
 
 	// heartbeatEvery and heartbeatLasts are for a command that may not hold a Lease.

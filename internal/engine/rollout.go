@@ -83,12 +83,13 @@ func (s *step) awaitRollout(ctx context.Context, revision *record.Revision) (*Ve
 // watchFailedRollout carries on at once if a rollout that timed out comes good.
 func (s *step) watchFailedRollout(ctx context.Context, revision *record.Revision, sequel *Verdict) (*Verdict, error) {
 	next, report, err := s.watchOver(ctx, revision)
-	if isUnusable(err) {
+	switch {
+	case isUnusable(err):
 		s.head.unusable = true
 		return nil, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if len(report.Unready) == 0 {
+	case len(report.Unready) == 0:
 		return nil, s.reopen(ctx, revision)
 	}
 	verdict := stalled(ReasonRolloutFailed, fmt.Sprintf("The rollout of revision %d is not progressing: %s %s", revision.Number, s.describeUnready(ctx, report, true), sequel.Message))

@@ -139,13 +139,12 @@ func (r *Runner) follow(ctx context.Context, run *record.HookRun) error {
 		return &FailedError{Run: *run, Cause: health.ExitReason(ctx, r.Target.View, run.Ref, live)}
 	case record.HookSucceeded:
 		return r.save(ctx)
-	}
-	if live.Held && !live.Deleting {
-		if err := r.release(ctx, run.Ref, live); err != nil {
-			return err
+	default:
+		if live.Held && !live.Deleting {
+			err = r.release(ctx, run.Ref, live)
 		}
+		return cmp.Or[error](err, &RunningError{*run, live})
 	}
-	return &RunningError{*run, live}
 }
 
 // look notes in run what has become of its Job or Pod.

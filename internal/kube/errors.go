@@ -13,7 +13,7 @@ import (
 
 // Wait says that all that can be done now has been done. Whoever returns it
 // has read, through a View, what it waits for, so a change wakes the caller.
-type Wait struct {
+type Wait struct { //nolint:errname // it travels as an error, and is no fault
 	// For completes "waiting for ...".
 	For string
 	// Poll is when to look again if no watch covers it.

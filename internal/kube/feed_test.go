@@ -2,6 +2,7 @@ package kube
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -45,12 +46,12 @@ func TestAFeedNeverGoesBackInTime(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			var got string
+			var versions []string
 			found, _ := f.read(types.NamespacedName{Name: "shop"})
 			for _, live := range found {
-				got += live.ResourceVersion
+				versions = append(versions, live.ResourceVersion)
 			}
-			if got != c.want {
+			if got := strings.Join(versions, " "); got != c.want {
 				t.Errorf("it holds version %q, want %q", got, c.want)
 			}
 		})

@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// RecordLabels and RecordFields select the Secrets that are Helm's records.
+	// RecordLabels selects the Secrets that are Helm's records.
 	RecordLabels = "owner=helm"
+	// RecordFields selects them by their type.
 	RecordFields = "type=helm.sh/release.v1"
 
 	// firstListing is how long readers wait for a new watch before they ask the API server themselves.

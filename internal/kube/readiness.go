@@ -59,7 +59,7 @@ type wireSpec struct {
 // UnmarshalJSON takes the fields that fit: in a custom resource they may have any type.
 func (s *wireSpec) UnmarshalJSON(data []byte) error {
 	type plain wireSpec
-	_ = json.Unmarshal(data, (*plain)(s)) //nolint:errcheck // a mistyped field is skipped, and the rest are read
+	_ = json.Unmarshal(data, (*plain)(s)) // a mistyped field is skipped, and the rest are read
 	return nil
 }
 

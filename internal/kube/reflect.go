@@ -79,7 +79,7 @@ func newSummaryObject(live *Live) *summaryObject {
 	return &summaryObject{ObjectMeta: metav1.ObjectMeta{Namespace: live.Namespace, Name: live.Name, ResourceVersion: live.ResourceVersion}, live: live}
 }
 
-func liveOf(object any) *Live { return object.(*summaryObject).live } //nolint:errcheck,forcetypeassert // the Reflector checks the type
+func liveOf(object any) *Live { return object.(*summaryObject).live } // the Reflector checks the type
 
 // feedSource lists and watches for a feed.
 type feedSource struct {
@@ -152,4 +152,4 @@ func (d *eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 	}
 }
 
-func (d *eventDecoder) Close() { _ = d.stream.Close() } //nolint:errcheck // nothing was written
+func (d *eventDecoder) Close() { _ = d.stream.Close() } // nothing was written

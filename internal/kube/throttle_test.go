@@ -21,7 +21,8 @@ type server struct {
 
 func (s *server) RoundTrip(*http.Request) (*http.Response, error) {
 	now := s.inFlight.Add(1)
-	for peak := s.peak.Load(); now > peak && !s.peak.CompareAndSwap(peak, now); peak = s.peak.Load() {
+	for peak := s.peak.Load(); now > peak; peak = s.peak.Load() {
+		s.peak.CompareAndSwap(peak, now)
 	}
 	time.Sleep(s.delay)
 	s.inFlight.Add(-1)

@@ -13,7 +13,7 @@ const headRoom = 8 << 10
 
 // A gzip writer costs far more to allocate than a small record does to compress.
 var fastWriters = sync.Pool{New: func() any {
-	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) //nolint:errcheck // the level is valid
+	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
 	return writer
 }}
 
@@ -29,7 +29,7 @@ func compress(writer *gzip.Writer, name string, text []byte) ([]byte, error) {
 }
 
 func compressFast(name string, text []byte) ([]byte, error) {
-	writer := fastWriters.Get().(*gzip.Writer) //nolint:errcheck,forcetypeassert // the pool holds nothing else
+	writer := fastWriters.Get().(*gzip.Writer) // the pool holds nothing else
 	defer fastWriters.Put(writer)
 	return compress(writer, name, text)
 }

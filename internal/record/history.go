@@ -110,11 +110,9 @@ func (h History) InEffect() History {
 // EverDeployed reports whether the records show that the release has been deployed.
 func (h History) EverDeployed() bool {
 	return h.Installed().Last(func(r *Revision) bool {
-		switch r.Status {
-		case common.StatusDeployed, common.StatusSuperseded, common.StatusPendingRollback:
+		if r.Deployed() || r.Status == common.StatusSuperseded || r.Status == common.StatusPendingRollback {
 			return true
-		}
-		if r.Journal != nil {
+		} else if r.Journal != nil {
 			return r.Journal.WasDeployed
 		}
 		return r.Status == common.StatusUninstalling

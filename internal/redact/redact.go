@@ -112,7 +112,7 @@ func forms(secret string) map[string]string {
 	if len(secret) < shortest {
 		return map[string]string{`"` + secret + `"`: `"` + Mask + `"`, `"` + encoded + `"`: `"` + Mask + `"`}
 	}
-	inJSON, _ := json.Marshal(secret) //nolint:errcheck,errchkjson // a string always encodes
+	inJSON, _ := json.Marshal(secret) // a string always encodes
 	all := []string{secret, encoded, unquoted(strconv.Quote(secret)), unquoted(string(inJSON)), unquoted(strconv.Quote(unquoted(string(inJSON))))}
 	all = append(append(all, base64Cores(secret)...), strings.ReplaceAll(secret, "'", "''"))
 	for line := range strings.Lines(secret) {

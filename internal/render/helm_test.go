@@ -27,7 +27,7 @@ import (
 func extraCharts() []string { return filepath.SplitList(os.Getenv("WINDVANE_TEST_CHARTS")) }
 
 func helmModule(t testing.TB, field string) string {
-	out, err := exec.Command("go", "list", "-m", "-f", "{{."+field+"}}", "helm.sh/helm/v4").Output()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{."+field+"}}", "helm.sh/helm/v4").Output()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -54,7 +54,8 @@ func TestChartOverALimitFailsAloneAndIsRemembered(t *testing.T) {
 			good := bad
 			bad.Values = map[string]any{"bad": true}
 			_, err := renderer.Render(t.Context(), bad)
-			if !wantError(t, err, "chart app", c.mention).OverLimit {
+			wantError(t, err, "chart app", c.mention)
+			if fault, _ := errors.AsType[*Error](err); !fault.OverLimit {
 				t.Error("OverLimit is not set")
 			}
 			mustRender(t, renderer, good)

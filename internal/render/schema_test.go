@@ -30,7 +30,9 @@ func TestSchemaViolationsNameChartAndValue(t *testing.T) {
 func TestSchemaMessageIsStable(t *testing.T) {
 	const schema = `{"additionalProperties": false, "properties": {"a": {"type": "null"}, "b": {"type": "null"}, "c": {"type": "null"}}}`
 	const values = "{a: 1, b: 1, c: 1, d: 1, e: 1, f: 1}"
-	first := wantError(t, checkSchema(t, schema, values)).Message
+	err := checkSchema(t, schema, values)
+	wantError(t, err)
+	first := err.Error()
 	for range 20 {
 		wantError(t, checkSchema(t, schema, values), first)
 	}

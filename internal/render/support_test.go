@@ -79,7 +79,7 @@ func mustRender(t testing.TB, renderer Renderer, request Request) *Result {
 }
 
 // wantError checks that err blames the chart or values, and mentions each of the texts.
-func wantError(t testing.TB, err error, mentions ...string) *Error {
+func wantError(t testing.TB, err error, mentions ...string) {
 	t.Helper()
 	fault, ok := errors.AsType[*Error](err)
 	if !ok {
@@ -90,5 +90,4 @@ func wantError(t testing.TB, err error, mentions ...string) *Error {
 			t.Errorf("the error does not mention %q: %v", text, err)
 		}
 	}
-	return fault
 }

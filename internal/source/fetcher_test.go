@@ -21,7 +21,7 @@ func TestChoosesVersionsByHelmsRules(t *testing.T) {
 		f := quickFetcher()
 		for asked, want := range map[string]string{
 			"": "2.0.0", "1.x": "1.10.0", "~1.9": "1.9.0+build.7", "1.9.0+build.7": "1.9.0+build.7", "1.2": "1.2.0",
-			">=2.0.0-0": "2.1.0-rc.1", "<1": "0.9.0", " 1.2.0 ": "1.2.0",
+			">=2.0.0-0": "2.1.0-rc.1", "<1": "0.9.0", " 1.2.0 ": "1.2.0", //nolint:gocritic // typed with spaces
 		} {
 			wantVersion(t, f, s.at(asked), want)
 		}

@@ -110,8 +110,9 @@ func (s *Scenario) WriteFile(name, content string) string {
 // ServiceAccount with the given name, or with "" as the administrator.
 func (s *Scenario) NewProxy(serviceAccount string) *proxy.Proxy {
 	s.t.Helper()
-	config, err := s.Sandbox.Config(), error(nil)
+	config := s.Sandbox.Config()
 	if serviceAccount != "" {
+		var err error
 		config, err = s.Sandbox.ServiceAccountConfig(s.t.Context(), s.Namespace, serviceAccount)
 		s.Must(err)
 	}

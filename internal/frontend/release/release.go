@@ -18,7 +18,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/source"
 )
 
-// AllNamespaces, among the trusted ones, trusts every namespace.
+// AllNamespaces stands for every namespace among the trusted ones.
 const AllNamespaces = "*"
 
 // FrontEnd serves Release objects.
@@ -46,7 +46,7 @@ func (FrontEnd) DependsOn(object client.Object) []types.NamespacedName {
 }
 
 func asRelease(object client.Object) *v1alpha1.Release {
-	return object.(*v1alpha1.Release) //nolint:errcheck,forcetypeassert // it came from NewObject
+	return object.(*v1alpha1.Release) // it came from NewObject
 }
 
 // Translate implements controller.FrontEnd.
