@@ -58,6 +58,9 @@ func TestEveryYAMLExampleIsAccepted(t *testing.T) {
 
 // checkYAML gives an example to whatever reads its kind of YAML.
 func checkYAML(s *harness.Scenario, pageName, block string) error {
+	if strings.HasPrefix(block, "- apiGroups:") {
+		block = "apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata: {name: example}\nrules:\n" + block
+	}
 	var fields map[string]any
 	if err := yaml.UnmarshalStrict([]byte(block), &fields); err != nil {
 		return err
