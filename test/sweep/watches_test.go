@@ -31,7 +31,7 @@ func TestWatches(t *testing.T) {
 	sweep(t, &frontEnd{
 		name: "watches", open: openWatches,
 		// A watches file has one chart, and cannot ask to wait for a rollout, roll back or recreate.
-		without: []string{"upgrade", "rollback", "recreation", "crd-upgrade"},
+		without: []string{"upgrade", "overtaken", "rollback", "recreation", "crd-upgrade"},
 		varying: []string{"seals"},
 	})
 }

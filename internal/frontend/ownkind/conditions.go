@@ -48,6 +48,11 @@ func (c *conditions) remove(name string) {
 	*c = slices.DeleteFunc(*c, func(condition any) bool { return typeOf(condition) == name })
 }
 
+// sort puts these types last, in this order, so that a status does not depend on when it was written.
+func (c *conditions) sort(names ...string) {
+	slices.SortStableFunc(*c, func(a, b any) int { return slices.Index(names, typeOf(a)) - slices.Index(names, typeOf(b)) })
+}
+
 // set keeps the time of the last transition unless the status changes.
 func (c *conditions) set(condition metav1.Condition) {
 	fields := map[string]any{

@@ -65,6 +65,8 @@ func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *e
 	for _, condition := range kstatus {
 		r.conditions.set(condition)
 	}
+	r.conditions.sort(conditionInitialized, conditionDeployed, conditionReleaseFailed, conditionIrreconcilable, conditionPaused,
+		controller.ConditionReady, controller.ConditionReconciling, controller.ConditionStalled)
 	r.saved.setMemo(&pass.Desired, outcome.Memo)
 	r.saved.Completed = cmp.Or(controller.Remember[memory](pass).callbacks.completed, r.saved.Completed)
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(r.saved)
