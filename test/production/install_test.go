@@ -111,7 +111,7 @@ func (s *scenario) liveThrough(tenant *scenario) (replicas []*replica) {
 	s.awaitLeading(standby, "0")
 	tenant.account("deployer", "edit")
 	tenant.secret("given", "values.yaml", "tag: v1")
-	tenant.Apply(releaseYAML("name: shop, labels: {shard: "+s.Namespace+"}", s.chartAt("app"), asDeployer, fromSecret))
+	tenant.Apply(releaseYAML("name: shop, labels: {shard: "+s.Namespace+"}", s.appChart(), asDeployer, fromSecret))
 	tenant.AwaitReady("shop")
 	tenant.editMessage("shop", "edited")
 	tenant.awaitEvent("DriftCorrected")
@@ -166,7 +166,7 @@ func TestTheChartServesAWholeClusterUnderItsOwnRBAC(t *testing.T) {
 	})
 
 	// Nobody gains the controller's rights by a Release in its namespace.
-	s.Apply(releaseYAML("name: beside, labels: {shard: "+s.Namespace+"}", s.chartAt("app")))
+	s.Apply(releaseYAML("name: beside, labels: {shard: "+s.Namespace+"}", s.appChart()))
 	s.AwaitStalled("beside", s.Namespace+":default", "forbidden")
 
 	s.Helm4("uninstall", "windvane").Run()

@@ -128,9 +128,9 @@ func TestInputPastALimitIsRefusedByName(t *testing.T) {
 	s := newScenario(t)
 	s.publishApp("unpacked", chartrepo.Files{"big.txt": strings.Repeat("0", 65*mebibyte)})
 	s.publishApp("output", chartrepo.Files{"templates/big.yaml": `# {{ repeat 34000000 "x" }}`})
-	aliases := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	aliases := []byte("a0: &a0 [x, x, x, x, x, x, x, x]\n")
 	for i := range 10 {
-		aliases += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 8))
+		aliases = fmt.Appendf(aliases, "a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 8))
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/packed/index.yaml" {

@@ -73,9 +73,9 @@ func releaseYAML(metadata, chart string, spec ...string) string {
 		metadata, chart, strings.Join(spec, "\n  "))
 }
 
-// chartAt names one of the scenario's charts for releaseYAML.
-func (s *scenario) chartAt(name string) string {
-	return fmt.Sprintf("repo: %q, name: %s, version: 1.0.0", s.Charts.URL, name)
+// appChart names testdata/app for releaseYAML.
+func (s *scenario) appChart() string {
+	return fmt.Sprintf("repo: %q, name: app, version: 1.0.0", s.Charts.URL)
 }
 
 func (s *scenario) release(name string) *v1alpha1.Release {

@@ -153,9 +153,9 @@ func TestAReleaseMovesBetweenShardsInMidOperation(t *testing.T) {
 	})
 	s.app("unsharded")
 	s.Pods.Hold(node.Named("shop-migrate"))
-	s.Apply(releaseYAML("name: shop, labels: {shard: a}", s.chartAt("app"), "values: {tag: v1, migrate: true}"))
+	s.Apply(releaseYAML("name: shop, labels: {shard: a}", s.appChart(), "values: {tag: v1, migrate: true}"))
 	s.AwaitStarts("shop-migrate", 1)
-	s.Apply(releaseYAML("name: web, labels: {shard: a}", s.chartAt("app"), "dependsOn: [{name: shop}]"))
+	s.Apply(releaseYAML("name: web, labels: {shard: a}", s.appChart(), "dependsOn: [{name: shop}]"))
 	s.awaitNotReady("web", "DependencyNotReady")
 	if writes := shards["b"].Proxy.Requests(proxy.Writes); len(writes) > 0 {
 		t.Errorf("the other shard wrote %v", writes)
