@@ -56,12 +56,15 @@ func (s *step) letGo(ctx context.Context, givingUp bool) (left []kube.Ref, err e
 	bearable := func(err error) bool {
 		return err == nil || (kube.IsRefusal(err) && (givingUp || s.desired.Marks.Owner == nil))
 	}
+	// An object that keeps the owner's reference is collected as garbage, so a passing error gets more tries first.
+	const triesToDisown = 6
+	regardless := givingUp && (s.desired.Marks.Owner == nil || s.trouble.errors >= triesToDisown)
 	var history record.History
 	if s.seen != nil {
 		history = s.seen.history
 	}
 	all, err := s.takeStock(ctx, history)
-	if !givingUp && !bearable(err) {
+	if !regardless && !bearable(err) {
 		return nil, err
 	}
 	if givingUp || s.desired.Marks.Owner != nil {
@@ -70,7 +73,7 @@ func (s *step) letGo(ctx context.Context, givingUp bool) (left []kube.Ref, err e
 			if err == nil {
 				err = s.target.Disown(ctx, ref, live)
 			}
-			if !givingUp && !bearable(err) {
+			if !regardless && !bearable(err) {
 				return nil, err
 			} else if err != nil || (live != nil && live.Release == s.desired.Release) {
 				left = append(left, ref)

@@ -55,6 +55,10 @@ func describe(namespace string, r proxy.Request) write {
 	}
 	words := []string{r.Verb, cmp.Or(r.Subresource, r.Resource), strings.ReplaceAll(r.Name, namespace, "NS")}
 	timed := false
+	var operations []struct{ Value json.RawMessage }
+	if r.Subresource == "status" && json.Unmarshal(r.Body, &operations) == nil { // an own kind's: the last sets the whole status
+		r.Body = fmt.Appendf(nil, `{"status": %s}`, operations[len(operations)-1].Value)
+	}
 	switch {
 	case json.Unmarshal(r.Body, &body) != nil: // a JSON patch, or a deletion with no options
 	case r.Subresource == "status":

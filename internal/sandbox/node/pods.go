@@ -126,7 +126,7 @@ func (p *Pods) behaviourOf(pod *corev1.Pod) (behaviour, error) {
 
 func workloadName(pod *corev1.Pod) string {
 	owner := metav1.GetControllerOf(pod)
-	if owner == nil {
+	if owner == nil || strings.Contains(owner.APIVersion, ".") { // a custom resource is no workload
 		return pod.Name
 	}
 	return strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
