@@ -29,10 +29,12 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/go-logr/logr"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/windvane-dev/windvane/api/v1alpha1"
 	"github.com/windvane-dev/windvane/internal/sandbox"
@@ -57,6 +59,7 @@ type Suite struct {
 
 // Run starts the sandbox, runs the tests, stops the sandbox and returns the exit code.
 func (s *Suite) Run(m *testing.M) int {
+	crlog.SetLogger(logr.Discard()) // or the client complains, with a stack trace, that nobody has
 	code := 0
 	err := s.start(context.Background())
 	if err == nil {
