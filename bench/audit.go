@@ -19,7 +19,7 @@ const (
 // keeps a proxy out of the timed path.
 type auditLog string
 
-type traffic struct{ requests, writes, watches int }
+type traffic struct{ requests, writes int }
 
 func (l auditLog) read() (traffic, error) {
 	var t traffic
@@ -37,9 +37,7 @@ func (l auditLog) read() (traffic, error) {
 		}
 		t.requests++
 		switch event.Verb {
-		case "get", "list":
-		case "watch":
-			t.watches++
+		case "get", "list", "watch":
 		default:
 			t.writes++
 		}
@@ -47,21 +45,37 @@ func (l auditLog) read() (traffic, error) {
 	return t, nil
 }
 
+// size is cheap enough to ask for while something is timed.
+func (l auditLog) size() (int64, error) {
+	info, err := os.Stat(string(l))
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
 // whenQuiet reads the log once it has stopped growing.
 func (l auditLog) whenQuiet(ctx context.Context) (traffic, error) {
 	for size, start := int64(-1), time.Now(); ; {
-		info, err := os.Stat(string(l))
+		now, err := l.size()
 		if err != nil {
 			return traffic{}, err
 		}
-		if info.Size() == size || time.Since(start) > longestSettling {
+		if now == size || time.Since(start) > longestSettling {
 			return l.read()
 		}
-		size = info.Size()
-		select {
-		case <-ctx.Done():
-			return traffic{}, context.Cause(ctx)
-		case <-time.After(quietPeriod):
+		size = now
+		if err := pause(ctx, quietPeriod); err != nil {
+			return traffic{}, err
 		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
 	}
 }

@@ -32,7 +32,7 @@ import (
 
 // floorClient sends only the writes that any operator's release needs: its object, finalizer and status,
 // the record, and the chart's objects that change. It renders and installs CRDs beforehand,
-// runs no hooks and waits for nothing.
+// and runs no hooks.
 type floorClient struct {
 	*trial
 	client  dynamic.Interface
@@ -48,10 +48,10 @@ type floorObject struct {
 	json   string
 }
 
-func runFloor(ctx context.Context, t *trial) (result, error) {
+func runFloor(ctx context.Context, t *trial) error {
 	f := &floorClient{trial: t, objects: map[revision][]floorObject{}, payloads: map[revision][]byte{}}
 	if err := f.prepare(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	return t.measure(ctx, func(ctx context.Context, r revision) error {
 		return t.forEachRelease(ctx, func(ctx context.Context, name string) error { return f.deploy(ctx, name, r) })
@@ -95,7 +95,7 @@ func (f *floorClient) helm(ctx context.Context, input string, args ...string) (s
 }
 
 func (f *floorClient) render(ctx context.Context, r revision) error {
-	record, err := f.helm(ctx, f.values[r], "install", releaseName(0), f.chartDir, "--dry-run=server", "--values=-", "--output=json")
+	record, err := f.helm(ctx, f.values(r), "install", releaseName(0), f.chartDir, "--dry-run=server", "--values=-", "--output=json")
 	if err != nil {
 		return err
 	}
@@ -170,13 +170,13 @@ func (f *floorClient) deploy(ctx context.Context, name string, r revision) error
 			return err
 		}
 	}
-	return appKind().apply(ctx, f.client, name, "status", fmt.Sprintf("{observedGeneration: %d}", r))
+	return appKind().apply(ctx, f.client, name, "", "status", fmt.Sprintf("{observedGeneration: %d}", r))
 }
 
 // claim writes the release's object, and gives a new one its finalizer.
 func (f *floorClient) claim(ctx context.Context, name string, r revision) error {
 	app := appKind()
-	if err := app.apply(ctx, f.client, name, "spec", f.values[r]); err != nil || r == upgrade {
+	if err := app.apply(ctx, f.client, name, "", "spec", f.values(r)); err != nil || r == upgrade {
 		return err
 	}
 	finalizer := []byte(`{"metadata": {"finalizers": ["bench.windvane.dev/uninstall"]}}`)
@@ -187,7 +187,7 @@ func (f *floorClient) claim(ctx context.Context, name string, r revision) error 
 func (f *floorClient) record(name string, r revision, status string) *corev1.Secret {
 	return &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:   fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, r),
+			Name:   recordName(name, r),
 			Labels: map[string]string{"owner": "helm", "name": name, "status": status, "version": strconv.Itoa(int(r))},
 		},
 		Type: "helm.sh/release.v1",

@@ -22,7 +22,7 @@ func fluxOperator(binary string, args ...string) operator {
 			return nil, publishHelmChart(ctx, t)
 		},
 		spec: func(w *workload, r revision) string {
-			return fmt.Sprintf("{interval: 1h, chartRef: {kind: HelmChart, name: chart}, values: %s}", w.values[r])
+			return fmt.Sprintf("{interval: 1h, chartRef: {kind: HelmChart, name: chart}, values: %s}", w.values(r))
 		},
 		ready: readyAtGeneration,
 	}
@@ -37,12 +37,12 @@ func helmChartKind() kind { return sourceKind("HelmChart", "helmcharts") }
 // publishHelmChart stands in for source-controller, whose cost is so left out of the figures.
 func publishHelmChart(ctx context.Context, t *trial) error {
 	spec := fmt.Sprintf("{chart: %q, interval: 1h, sourceRef: {kind: HelmRepository, name: charts}}", t.chart.Name)
-	if err := helmChartKind().apply(ctx, t.admin, "chart", "spec", spec); err != nil {
+	if err := helmChartKind().apply(ctx, t.admin, "chart", "", "spec", spec); err != nil {
 		return err
 	}
 	status := fmt.Sprintf(`{observedGeneration: 1, `+
 		`artifact: {path: chart.tgz, url: %q, revision: %q, digest: "sha256:%s", lastUpdateTime: %[4]q}, `+
 		`conditions: [{type: Ready, status: "True", reason: Succeeded, message: stored, observedGeneration: 1, lastTransitionTime: %[4]q}]}`,
 		t.archiveURL(), t.chart.Version, t.repository.Digest(t.chart.Name, t.chart.Version), time.Now().Format(time.RFC3339))
-	return helmChartKind().apply(ctx, t.admin, "chart", "status", status)
+	return helmChartKind().apply(ctx, t.admin, "chart", "", "status", status)
 }

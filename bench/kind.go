@@ -39,13 +39,14 @@ spec:
 `, k.resource.Resource, k.resource.Group, k.name, k.resource.Version)
 }
 
-// apply sets the "spec" or the "status" of an object to one line of YAML.
-func (k kind) apply(ctx context.Context, client dynamic.Interface, name, field, value string) error {
+// apply sets the "spec" or the "status" of an object to one line of YAML. labels are the inside of a YAML map.
+func (k kind) apply(ctx context.Context, client dynamic.Interface, name, labels, field, value string) error {
 	var subresources []string
 	if field == "status" {
 		subresources = []string{field}
 	}
-	object := fmt.Appendf(nil, "apiVersion: %s\nkind: %s\nmetadata: {name: %s}\n%s: %s\n", k.resource.GroupVersion(), k.name, name, field, value)
+	object := fmt.Appendf(nil, "apiVersion: %s\nkind: %s\nmetadata: {name: %s, labels: {%s}}\n%s: %s\n",
+		k.resource.GroupVersion(), k.name, name, labels, field, value)
 	return applyTo(ctx, client.Resource(k.resource).Namespace(namespace), name, object, subresources...)
 }
 

@@ -32,15 +32,16 @@ type contender struct {
 	name string
 	role role
 	// run measures it on a new sandbox.
-	run func(context.Context, *trial) (result, error)
+	run func(context.Context, *trial) error
 }
 
 type settings struct {
 	windvane, flux, operatorSDK, plugins string
 	only                                 string
 	chart, values, upgradeValues         string
-	releases, rounds                     int
-	timeout                              time.Duration
+	filler, rounds                       int
+	extent
+	timeout time.Duration
 }
 
 func main() {
@@ -54,6 +55,11 @@ func main() {
 	flag.StringVar(&s.values, "values", "{replicaCount: 0}", "values to install with, as `YAML`")
 	flag.StringVar(&s.upgradeValues, "upgrade-values", "{podAnnotations: {bench: upgraded}}", "top-level values that the upgrade replaces, as `YAML`")
 	flag.IntVar(&s.releases, "releases", 100, "number of releases")
+	flag.IntVar(&s.filler, "large-values", 0, "`KiB` of generated values to add, under the key settings")
+	flag.IntVar(&s.secrets, "secrets", 0, "number of unrelated Secrets, of 4 KiB each, to create first")
+	flag.IntVar(&s.shards, "shards", 1, "number of controllers that share the releases by label")
+	flag.DurationVar(&s.idle, "idle", 0, "how long to count an idle controller's requests")
+	flag.BoolVar(&s.operations, "operations", false, "also time single changes, drift repair, diff, doctor, status and uninstall")
 	flag.IntVar(&s.rounds, "rounds", 3, "runs of each contender to take the median of")
 	flag.DurationVar(&s.timeout, "timeout", 15*time.Minute, "limit for one run of one contender")
 	flag.Parse()
@@ -61,8 +67,8 @@ func main() {
 }
 
 func (s settings) run(ctx context.Context) error {
-	if s.releases < 1 || s.rounds < 1 {
-		return errors.New("-releases and -rounds must be at least 1")
+	if s.releases < 1 || s.rounds < 1 || s.shards < 1 {
+		return errors.New("-releases, -rounds and -shards must be at least 1")
 	}
 	contenders, err := s.contenders()
 	if err != nil {
@@ -76,19 +82,23 @@ func (s settings) run(ctx context.Context) error {
 
 	// Contenders take turns, so that a change in the machine's load hits them alike.
 	results := map[string][]result{}
+	var failures error
 	for round := range s.rounds {
 		for _, c := range contenders {
 			r, err := runTrial(ctx, c, work, s.timeout)
-			if err != nil {
-				return fmt.Errorf("%s: %w", c.name, err)
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
 			}
-			fmt.Fprintf(os.Stderr, "round %d of %d: %s installed in %.1f s and upgraded in %.1f s\n",
-				round+1, s.rounds, c.name, r[installWall], r[upgradeWall])
+			fmt.Fprintf(os.Stderr, "round %d of %d, %s: %s\n", round+1, s.rounds, c.name, r)
+			if err != nil {
+				failures = errors.Join(failures, fmt.Errorf("%s, left out of round %d: %w", c.name, round+1, err))
+				continue
+			}
 			results[c.name] = append(results[c.name], r)
 		}
 	}
 	fmt.Printf("\n%d releases of %s, median of %d\n\n", s.releases, work.chart.Name, s.rounds)
-	return report(os.Stdout, contenders, results)
+	return errors.Join(report(os.Stdout, contenders, results), failures)
 }
 
 // contenders returns those that the settings ask for.
@@ -97,8 +107,10 @@ func (s settings) contenders() ([]contender, error) {
 		{"windvane", subject, windvaneOperator(s.windvane).run},
 		{"windvane-watches", subject, watchesOperator(s.windvane).run},
 		{"windvane-flux", subject, fluxOperator(s.windvane, sandbox.ControllerArgs("--flux")...).run},
-		{"helm3", peer, helmCLI("helm3").run},
-		{"helm4", peer, helmCLI("helm4").run},
+		{"windvane-library", subject, libraryOperator().run},
+		{"windvane-deploy", subject, commandLine{binary: s.windvane}.run},
+		{"helm3", peer, commandLine{binary: "helm3", isHelm: true}.run},
+		{"helm4", peer, commandLine{binary: "helm4", isHelm: true}.run},
 		{"floor", floor, runFloor},
 	}
 	peers := []string{"helm3", "helm4"}
@@ -128,7 +140,9 @@ func (s settings) peerOperators() []contender {
 		}
 	}
 	workers := fmt.Sprint("--max-concurrent-reconciles=", peerWorkers)
-	add("flux", fluxOperator(s.flux, "--metrics-addr=0", "--health-addr=0", fmt.Sprint("--concurrent=", peerWorkers)))
+	// Flux limits its own rate where the API server has no priority and fairness, as the sandbox's has not.
+	add("flux", fluxOperator(s.flux, "--metrics-addr=0", "--health-addr=0", "--kube-api-qps=10000", "--kube-api-burst=10000",
+		fmt.Sprint("--concurrent=", peerWorkers)))
 	add("operator-sdk", watchesOperator(s.operatorSDK, workers))
 	add("plugins", watchesOperator(s.plugins, workers))
 	return peers

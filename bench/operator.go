@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -40,79 +41,85 @@ func readyAtGeneration(conditions []metav1.Condition, r revision) bool {
 	return c != nil && c.Status == metav1.ConditionTrue && c.ObservedGeneration == int64(r)
 }
 
-func (o operator) run(ctx context.Context, t *trial) (result, error) {
+func (o operator) run(ctx context.Context, t *trial) error {
 	more, err := o.prepare(ctx, t)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	o.args = slices.Concat(o.args, more)
-
-	var r result
-	err = o.whileRunning(ctx, t, func(ctx context.Context, controller processes) error {
-		r, err = controller.withPeakMemory(func() (result, error) {
+	if err := o.whileRunning(ctx, t, func(ctx context.Context, controller processes) (err error) {
+		t.result[peakMemory], err = controller.peakMemory(func() error {
 			return t.measure(ctx, func(ctx context.Context, r revision) error { return o.deploy(ctx, t, r) }, controller.cpu)
 		})
 		return err
-	})
-	if err != nil {
-		return nil, err
+	}); err != nil {
+		return err
 	}
-	return r, o.measureRestart(ctx, t, r)
+	if err := o.measureRestart(ctx, t); err != nil || !t.operations {
+		return err
+	}
+	return o.measureOperations(ctx, t)
 }
 
-func (o operator) measureRestart(ctx context.Context, t *trial, r result) error {
-	before, err := t.audit.read()
+// whileRunning starts a controller for each shard, calls use once a request has been sent, and kills them.
+func (o operator) whileRunning(ctx context.Context, t *trial, use func(context.Context, processes) error) (err error) {
+	before, err := t.audit.size()
 	if err != nil {
 		return err
 	}
-	return o.whileRunning(ctx, t, func(ctx context.Context, _ processes) error {
-		after, err := t.audit.whenQuiet(ctx)
-		r[restartRequests] = t.perRelease(float64(after.requests - before.requests))
-		r[restartWrites] = t.perRelease(float64(after.writes - before.writes))
-		return err
-	})
-}
-
-// whileRunning starts the controller, calls use once it has opened a watch, and kills it.
-func (o operator) whileRunning(ctx context.Context, t *trial, use func(context.Context, processes) error) error {
-	before, err := t.audit.read()
-	if err != nil {
-		return err
+	var leaders []int
+	for shard := range t.shards {
+		controller, startErr := o.start(ctx, t, shard)
+		if startErr != nil {
+			return startErr
+		}
+		var cancel func()
+		ctx, cancel = controller.Context(ctx)
+		defer func() {
+			if err != nil {
+				err = fmt.Errorf("%w\nThe controller's log ends:\n%s", err, controller.Tail(20))
+			}
+			err = errors.Join(err, controller.Kill())
+			cancel()
+		}()
+		leaders = append(leaders, controller.PID())
 	}
-	cmd := exec.CommandContext(ctx, o.binary, o.args...)
-	cmd.Env = t.env
-	controller, err := process.Start(cmd, filepath.Join(t.Dir, "contender.log"))
-	if err != nil {
-		return err
-	}
-	ctx, cancel := controller.Context(ctx)
-	defer cancel()
-	err = sandbox.Poll(ctx, func(context.Context) error {
-		now, err := t.audit.read()
-		if err == nil && now.watches == before.watches {
-			return errors.New("the controller has opened no watch")
+	if err := sandbox.Poll(ctx, func(context.Context) error {
+		now, err := t.audit.size()
+		if err == nil && now == before {
+			return errors.New("the controller has sent no request")
 		}
 		return err
-	})
-	if err == nil {
-		err = use(ctx, inGroup(controller.PID()))
+	}); err != nil {
+		return err
 	}
-	if err != nil {
-		err = fmt.Errorf("%w\nThe controller's log ends:\n%s", err, controller.Tail(20))
+	return use(ctx, inGroups(leaders))
+}
+
+func (o operator) start(ctx context.Context, t *trial, shard int) (*process.Process, error) {
+	cmd := exec.CommandContext(ctx, o.binary, o.args...)
+	if t.shards > 1 {
+		cmd.Args = append(cmd.Args, fmt.Sprint("--watch-label-selector=shard=", shard))
 	}
-	return errors.Join(err, controller.Kill())
+	cmd.Env = t.env
+	return process.Start(cmd, filepath.Join(t.Dir, fmt.Sprintf("contender-%d.log", shard)))
 }
 
 func (o operator) deploy(ctx context.Context, t *trial, r revision) error {
-	spec := o.spec(t.workload, r)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return o.awaitReady(ctx, t, r) })
-	group.Go(func() error {
-		return t.forEachRelease(ctx, func(ctx context.Context, name string) error {
-			return o.kind.apply(ctx, t.admin, name, "spec", spec)
-		})
-	})
+	group.Go(func() error { return o.writeAll(ctx, t, r) })
 	return group.Wait()
+}
+
+func (o operator) writeAll(ctx context.Context, t *trial, r revision) error {
+	return t.forEachRelease(ctx, func(ctx context.Context, name string) error { return o.write(ctx, t, name, r) })
+}
+
+// write asks for a revision of a release.
+func (o operator) write(ctx context.Context, t *trial, name string, r revision) error {
+	shard := crc32.ChecksumIEEE([]byte(name)) % uint32(t.shards)
+	return o.kind.apply(ctx, t.admin, name, fmt.Sprintf("shard: '%d'", shard), "spec", o.spec(t.workload, r))
 }
 
 func (o operator) awaitReady(ctx context.Context, t *trial, r revision) error {

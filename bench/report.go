@@ -3,29 +3,49 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strings"
 	"text/tabwriter"
 )
 
-// figure names something measured, of which less is better.
+// figure names something measured.
 type figure string
 
 const (
-	installWall     figure = "install, wall (s)"
-	upgradeWall     figure = "upgrade, wall (s)"
-	installCPU      figure = "install, CPU a release (ms)"
-	upgradeCPU      figure = "upgrade, CPU a release (ms)"
-	installRequests figure = "install, requests a release"
-	upgradeRequests figure = "upgrade, requests a release"
-	peakMemory      figure = "peak memory (MiB)"
-	restartRequests figure = "restart, requests a release"
-	restartWrites   figure = "restart, writes a release"
+	installWall      figure = "install, wall (s)"
+	upgradeWall      figure = "upgrade, wall (s)"
+	installCPU       figure = "install, CPU a release (ms)"
+	upgradeCPU       figure = "upgrade, CPU a release (ms)"
+	installRequests  figure = "install, requests a release"
+	upgradeRequests  figure = "upgrade, requests a release"
+	peakMemory       figure = "peak memory (MiB)"
+	restartRequests  figure = "restart, requests a release"
+	restartWrites    figure = "restart, writes"
+	installServerCPU figure = "install, control plane CPU a release (ms)"
+	upgradeServerCPU figure = "upgrade, control plane CPU a release (ms)"
+	idleRequests     figure = "idle, requests"
+	changeInRestart  figure = "a change starts, in a restart (s)"
+	changeInRollout  figure = "a change starts, in a rollout (s)"
+	overtaken        figure = "releases that were still waiting then"
+	driftRepair      figure = "drift repair (s)"
+	diffWall         figure = "diff (s)"
+	doctorWall       figure = "doctor (s)"
+	statusWall       figure = "status (s)"
+	uninstallWall    figure = "uninstall, wall (s)"
 )
 
 // result holds the figures that apply to a contender.
 type result map[figure]float64
+
+func (r result) String() string {
+	var parts []string
+	for _, f := range slices.Sorted(maps.Keys(r)) {
+		parts = append(parts, fmt.Sprintf("%s %.2f", f, r[f]))
+	}
+	return strings.Join(parts, "; ")
+}
 
 // report prints each contender's medians, and for each of Windvane's how many times more the best peer needs.
 func report(out io.Writer, contenders []contender, results map[string][]result) error {
@@ -38,8 +58,12 @@ func report(out io.Writer, contenders []contender, results map[string][]result) 
 	rows := []string{strings.Join(header, "\t")}
 	for _, f := range []figure{
 		installWall, upgradeWall, installCPU, upgradeCPU, installRequests, upgradeRequests, peakMemory, restartRequests, restartWrites,
+		installServerCPU, upgradeServerCPU, idleRequests, changeInRestart, changeInRollout, overtaken,
+		driftRepair, diffWall, doctorWall, statusWall, uninstallWall,
 	} {
-		rows = append(rows, strings.Join(row(f, contenders, results), "\t"))
+		if slices.ContainsFunc(contenders, func(c contender) bool { return !math.IsNaN(median(f, results[c.name])) }) {
+			rows = append(rows, strings.Join(row(f, contenders, results), "\t"))
+		}
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	if _, err := fmt.Fprintln(table, strings.Join(rows, "\n")); err != nil {
@@ -52,7 +76,7 @@ func row(f figure, contenders []contender, results map[string][]result) []string
 	cells, bestPeer := []string{string(f)}, math.Inf(1)
 	for _, c := range contenders {
 		value := median(f, results[c.name])
-		cells = append(cells, cell("%.1f", value))
+		cells = append(cells, cell("%.2f", value))
 		if c.role == peer && value < bestPeer {
 			bestPeer = value
 		}

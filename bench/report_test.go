@@ -14,9 +14,9 @@ func TestARowComparesMediansWithTheBestPeer(t *testing.T) {
 		"floor":    {{installWall: 1}},
 	}
 	for f, want := range map[figure][]string{
-		installWall:     {"2.0", "20.0", "7.0", "1.0", "3.5x"},
-		peakMemory:      {"50.0", "200.0", "-", "-", "4.0x"},
-		restartRequests: {"1.0", "-", "-", "-", "-"},
+		installWall:     {"2.00", "20.00", "7.00", "1.00", "3.5x"},
+		peakMemory:      {"50.00", "200.00", "-", "-", "4.0x"},
+		restartRequests: {"1.00", "-", "-", "-", "-"},
 	} {
 		if got := row(f, contenders, results)[1:]; !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", f, got, want)

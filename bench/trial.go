@@ -2,12 +2,13 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/windvane-dev/windvane/internal/sandbox"
@@ -29,19 +30,25 @@ type trial struct {
 	config *rest.Config
 	env    []string
 	audit  auditLog
+	// records reads the metadata of Secrets, as the administrator.
+	records metadata.ResourceInterface
+	result  result
 }
 
-func runTrial(ctx context.Context, c contender, work *workload, timeout time.Duration) (r result, err error) {
+func runTrial(ctx context.Context, c contender, work *workload, timeout time.Duration) (result, error) {
+	r := result{}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	options := sandbox.Options{AuditedUser: "system:serviceaccount:" + namespace + ":" + account}
-	err = sandbox.With(ctx, options, func(s *sandbox.Sandbox) error {
-		t := &trial{Sandbox: s, workload: work, audit: auditLog(s.AuditLog())}
+	err := sandbox.With(ctx, options, func(s *sandbox.Sandbox) error {
+		t := &trial{Sandbox: s, workload: work, audit: auditLog(s.AuditLog()), result: r}
 		if err := t.connect(ctx); err != nil {
 			return err
 		}
-		r, err = c.run(ctx, t)
-		return err
+		if err := t.addUnrelatedSecrets(ctx); err != nil {
+			return err
+		}
+		return c.run(ctx, t)
 	})
 	return r, err
 }
@@ -50,6 +57,11 @@ func (t *trial) connect(ctx context.Context) (err error) {
 	if t.admin, err = dynamic.NewForConfig(t.Config()); err != nil {
 		return err
 	}
+	client, err := metadata.NewForConfig(t.Config())
+	if err != nil {
+		return err
+	}
+	t.records = client.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(namespace)
 	if _, err := t.Kubectl(ctx, "", "create", "serviceaccount", account); err != nil {
 		return err
 	}
@@ -64,67 +76,10 @@ func (t *trial) connect(ctx context.Context) (err error) {
 	return sandbox.WriteKubeconfig(kubeconfig, t.config, namespace)
 }
 
-// deployFunc takes every release to a revision, and returns when all are there.
-type deployFunc func(context.Context, revision) error
-
-// measure runs the install and the upgrade. cpu, unless nil, returns the seconds that the contender has used so far.
-func (t *trial) measure(ctx context.Context, deploy deployFunc, cpu func() (float64, error)) (result, error) {
-	r := result{}
-	for _, phase := range []struct {
-		revision            revision
-		wall, cpu, requests figure
-	}{
-		{install, installWall, installCPU, installRequests},
-		{upgrade, upgradeWall, upgradeCPU, upgradeRequests},
-	} {
-		before, err := t.totals(ctx, cpu)
-		if err != nil {
-			return nil, err
-		}
-		start := time.Now()
-		if err := deploy(ctx, phase.revision); err != nil {
-			return nil, fmt.Errorf("revision %d: %w", phase.revision, err)
-		}
-		r[phase.wall] = time.Since(start).Seconds()
-		after, err := t.totals(ctx, cpu)
-		if err != nil {
-			return nil, err
-		}
-		r[phase.requests] = t.perRelease(float64(after.requests - before.requests))
-		if cpu != nil {
-			r[phase.cpu] = t.perRelease(1000 * (after.cpu - before.cpu))
-		}
-		if err := t.verify(ctx, phase.revision); err != nil {
-			return nil, err
-		}
-	}
-	return r, nil
-}
-
-func (t *trial) perRelease(total float64) float64 { return total / float64(t.releases) }
-
-type totals struct {
-	traffic
-	cpu float64
-}
-
-// totals waits for the contender to fall quiet first, so that what it does after the last Ready counts too.
-func (t *trial) totals(ctx context.Context, cpu func() (float64, error)) (sum totals, err error) {
-	if sum.traffic, err = t.audit.whenQuiet(ctx); err == nil && cpu != nil {
-		sum.cpu, err = cpu()
-	}
-	return sum, err
-}
-
-// verify does not take the contender's word: each release must have a deployed Helm record of the revision.
-func (t *trial) verify(ctx context.Context, r revision) error {
-	selector := fmt.Sprintf("owner=helm,status=deployed,version=%d", r)
-	records, err := t.Client.CoreV1().Secrets(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
-	if err != nil {
+func (t *trial) addUnrelatedSecrets(ctx context.Context) error {
+	return forEach(ctx, t.secrets, func(ctx context.Context, name string) error {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "unrelated-" + name}, Data: map[string][]byte{"key": make([]byte, 4096)}}
+		_, err := t.Client.CoreV1().Secrets(namespace).Create(ctx, secret, metav1.CreateOptions{})
 		return err
-	}
-	if len(records.Items) != t.releases {
-		return fmt.Errorf("%d of %d releases have revision %d deployed", len(records.Items), t.releases, r)
-	}
-	return nil
+	})
 }

@@ -1,6 +1,10 @@
 package main
 
 import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -16,9 +20,9 @@ const (
 // processes picks those of a contender.
 type processes func(procfs.ProcStat) bool
 
-// inGroup picks a controller and its children.
-func inGroup(leader int) processes {
-	return func(stat procfs.ProcStat) bool { return stat.PGRP == leader }
+// inGroups picks controllers and their children.
+func inGroups(leaders []int) processes {
+	return func(stat procfs.ProcStat) bool { return slices.Contains(leaders, stat.PGRP) }
 }
 
 func (picks processes) each(visit func(procfs.Proc, procfs.ProcStat)) error {
@@ -41,49 +45,37 @@ func (picks processes) cpu() (float64, error) {
 	return float64(ticks) / ticksPerSecond, err
 }
 
-// memory returns the MiB that the processes hold, a page that they share counting once,
-// or the highest that any one of them has ever held if that is more.
-func (picks processes) memory() (float64, error) {
-	var private, mapped, highest uint64
-	err := picks.each(func(p procfs.Proc, _ procfs.ProcStat) {
-		if status, err := p.NewStatus(); err == nil {
-			private += status.RssAnon + status.RssShmem
-			// They run the same binary.
-			mapped = max(mapped, status.RssFile)
-			highest = max(highest, status.VmHWM)
-		}
-	})
-	return float64(max(private+mapped, highest)) / mebibyte, err
+// controlPlane picks the sandbox's programs.
+func controlPlane(stat procfs.ProcStat) bool {
+	return stat.PPID == os.Getpid() && (stat.Comm == "etcd" || strings.HasPrefix(stat.Comm, "kube-"))
 }
 
-// withPeakMemory adds the peak of memory during measure to its result.
-func (picks processes) withPeakMemory(measure func() (result, error)) (result, error) {
-	var (
-		r    result
-		err  error
-		peak float64
-	)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		r, err = measure()
-	}()
-	for finished := false; !finished; {
+// memory returns the MiB that the processes hold, as the sum of their proportional set sizes:
+// the binary's resident pages count, and count once if parent and child share them.
+func (picks processes) memory() (float64, error) {
+	var held uint64
+	err := picks.each(func(p procfs.Proc, _ procfs.ProcStat) {
+		if rollup, err := p.ProcSMapsRollup(); err == nil {
+			held += rollup.Pss
+		}
+	})
+	return float64(held) / mebibyte, err
+}
+
+// peakMemory returns the highest sample of memory while run runs.
+func (picks processes) peakMemory(run func() error) (peak float64, err error) {
+	done := make(chan error, 1)
+	go func() { done <- run() }()
+	for {
 		select {
-		case <-done:
-			finished = true
+		case err := <-done:
+			return peak, err
 		case <-time.After(sampleInterval):
 		}
-		held, sampleErr := picks.memory()
-		if sampleErr != nil {
-			<-done
-			return nil, sampleErr
+		held, err := picks.memory()
+		if err != nil {
+			return 0, errors.Join(err, <-done)
 		}
 		peak = max(peak, held)
 	}
-	if err != nil {
-		return nil, err
-	}
-	r[peakMemory] = peak
-	return r, nil
 }

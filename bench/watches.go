@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -30,8 +31,25 @@ func watchesOperator(binary string, args ...string) operator {
 			}
 			return []string{"--watches-file=" + path}, t.InstallCRDs(ctx, app.crd())
 		},
-		spec:  func(w *workload, r revision) string { return w.values[r] },
+		spec:  (*workload).values,
 		ready: deployed,
+	}
+}
+
+// libraryOperator is bench/library, which is built when first needed.
+func libraryOperator() operator {
+	const binary = "bin/bench-library"
+	return operator{
+		binary: binary,
+		kind:   appKind(),
+		prepare: func(ctx context.Context, t *trial) ([]string, error) {
+			if _, err := sandbox.Output(exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", binary, "./bench/library")); err != nil {
+				return nil, err
+			}
+			return []string{t.chartDir}, t.InstallCRDs(ctx, appKind().crd())
+		},
+		spec:  (*workload).values,
+		ready: readyAtGeneration,
 	}
 }
 

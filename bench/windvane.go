@@ -17,7 +17,7 @@ func windvaneOperator(binary string) operator {
 			return nil, t.InstallWindvaneCRDs(ctx, binary)
 		},
 		spec: func(w *workload, r revision) string {
-			return fmt.Sprintf("{chart: {repo: %q, name: %q, version: %q}, values: %s}", w.repository.URL, w.chart.Name, w.chart.Version, w.values[r])
+			return fmt.Sprintf("{chart: {repo: %q, name: %q, version: %q}, values: %s}", w.repository.URL, w.chart.Name, w.chart.Version, w.values(r))
 		},
 		ready: readyAtGeneration,
 	}

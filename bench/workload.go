@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/yaml"
@@ -28,15 +30,32 @@ type workload struct {
 	chartDir   string
 	files      chartrepo.Files
 	repository *chartrepo.Repository
-	releases   int
-	// values are JSON, and so fit on one line of YAML.
-	values map[revision]string
+	extent
+	// installValues and upgradeValues are JSON, and so fit on one line of YAML.
+	installValues, upgradeValues string
+}
+
+// extent is how much a trial does.
+type extent struct {
+	releases, shards, secrets int
+	idle                      time.Duration
+	operations                bool
 }
 
 func newWorkload(s settings) (w *workload, err error) {
-	w = &workload{releases: s.releases}
-	if w.values, err = parseValues(s.values, s.upgradeValues); err != nil {
+	w = &workload{extent: s.extent}
+	values := map[string]any{}
+	if s.filler > 0 {
+		values["settings"] = filler(s.filler)
+	}
+	if w.installValues, err = overlay(values, s.values); err != nil {
 		return nil, err
+	}
+	if w.upgradeValues, err = overlay(values, s.upgradeValues); err != nil {
+		return nil, err
+	}
+	if w.installValues == w.upgradeValues {
+		return nil, errors.New("-upgrade-values changes nothing")
 	}
 	if w.chartDir, err = filepath.Abs(s.chart); err != nil {
 		return nil, err
@@ -58,25 +77,38 @@ func newWorkload(s settings) (w *workload, err error) {
 	return w, nil
 }
 
-func parseValues(installYAML, upgradeYAML string) (map[revision]string, error) {
-	encoded, merged := map[revision]string{}, map[string]any{}
-	for i, text := range []string{installYAML, upgradeYAML} {
-		var values map[string]any
-		if err := yaml.Unmarshal([]byte(text), &values); err != nil {
-			return nil, fmt.Errorf("reading the values %q: %w", text, err)
-		}
-		maps.Copy(merged, values)
-		data, err := json.Marshal(merged)
-		if err != nil {
-			return nil, err
-		}
-		encoded[install+revision(i)] = string(data)
+// overlay replaces top-level values with those of a YAML text, and returns the outcome as JSON.
+func overlay(values map[string]any, text string) (string, error) {
+	var more map[string]any
+	if err := yaml.Unmarshal([]byte(text), &more); err != nil {
+		return "", fmt.Errorf("reading the values %q: %w", text, err)
 	}
-	if encoded[install] == encoded[upgrade] {
-		return nil, errors.New("-upgrade-values changes nothing")
-	}
-	return encoded, nil
+	maps.Copy(values, more)
+	encoded, err := json.Marshal(values)
+	return string(encoded), err
 }
+
+// filler returns about the given KiB of values.
+func filler(kibibytes int) map[string]string {
+	const entriesPerKiB = 12
+	entries := map[string]string{}
+	for i := range kibibytes * entriesPerKiB {
+		key := fmt.Sprintf("setting-%06d", i)
+		entries[key] = fmt.Sprintf("%x", sha256.Sum256([]byte(key)))
+	}
+	return entries
+}
+
+// values go back and forth, so that each revision is a change.
+func (w *workload) values(r revision) string {
+	if r%2 == install {
+		return w.installValues
+	}
+	return w.upgradeValues
+}
+
+// probe names the release that single operations are timed on.
+func (w *workload) probe() string { return releaseName(w.releases / 2) }
 
 func (w *workload) archiveURL() string {
 	return w.repository.URL + "/" + chartrepo.ArchiveFile(w.chart.Name, w.chart.Version)
@@ -84,11 +116,15 @@ func (w *workload) archiveURL() string {
 
 func releaseName(i int) string { return fmt.Sprintf("bench%05d", i) }
 
-// forEachRelease calls do with each release's name, peerWorkers at a time.
 func (w *workload) forEachRelease(ctx context.Context, do func(ctx context.Context, name string) error) error {
+	return forEach(ctx, w.releases, do)
+}
+
+// forEach calls do with the names of count releases, peerWorkers at a time.
+func forEach(ctx context.Context, count int, do func(ctx context.Context, name string) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(peerWorkers)
-	for i := range w.releases {
+	for i := range count {
 		group.Go(func() error { return do(ctx, releaseName(i)) })
 	}
 	return group.Wait()

@@ -8,3 +8,7 @@ settings:
 resources:
   requests: {cpu: 10m, memory: 32Mi}
   limits: {memory: 128Mi}
+# A Job that runs before each install and upgrade.
+migrate: false
+# Each tenant is three more objects, of which one changes with podAnnotations.
+tenants: 0

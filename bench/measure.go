@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/windvane-dev/windvane/internal/sandbox"
+)
+
+// deployFunc takes every release to a revision, and returns when the contender says that all are there.
+type deployFunc func(context.Context, revision) error
+
+// measure runs the install and the upgrade. cpu, unless nil, returns the seconds that the contender has used so far.
+func (t *trial) measure(ctx context.Context, deploy deployFunc, cpu func() (float64, error)) error {
+	before, err := t.totals(ctx, cpu)
+	if err != nil {
+		return err
+	}
+	for _, phase := range []struct {
+		revision                       revision
+		wall, cpu, serverCPU, requests figure
+	}{
+		{install, installWall, installCPU, installServerCPU, installRequests},
+		{upgrade, upgradeWall, upgradeCPU, upgradeServerCPU, upgradeRequests},
+	} {
+		if err := t.time(phase.wall, func() error {
+			if err := deploy(ctx, phase.revision); err != nil {
+				return err
+			}
+			// Not every contender waits for its rollouts, and the clock is to stop at the same point for all.
+			return sandbox.Poll(ctx, t.rolledOut)
+		}); err != nil {
+			return err
+		}
+		after, err := t.totals(ctx, cpu)
+		if err != nil {
+			return err
+		}
+		t.result[phase.requests] = t.perRelease(float64(after.requests - before.requests))
+		t.result[phase.serverCPU] = t.perRelease(1000 * (after.serverCPU - before.serverCPU))
+		if cpu != nil {
+			t.result[phase.cpu] = t.perRelease(1000 * (after.cpu - before.cpu))
+		}
+		// The contender's word is not taken.
+		if err := t.wantRecords(ctx, t.releases, fmt.Sprintf("status=deployed,version=%d", phase.revision)); err != nil {
+			return err
+		}
+		before = after
+	}
+	return nil
+}
+
+// time makes a figure of how long do takes, if it succeeds.
+func (t *trial) time(f figure, do func() error) error {
+	start := time.Now()
+	if err := do(); err != nil {
+		return fmt.Errorf("%s: %w", f, err)
+	}
+	t.result[f] = time.Since(start).Seconds()
+	return nil
+}
+
+func (t *trial) perRelease(total float64) float64 { return total / float64(t.releases) }
+
+type totals struct {
+	traffic
+	cpu, serverCPU float64
+}
+
+// totals waits for the contender to fall quiet first, so that what it does after the last Ready counts too.
+func (t *trial) totals(ctx context.Context, cpu func() (float64, error)) (sum totals, err error) {
+	if sum.traffic, err = t.audit.whenQuiet(ctx); err != nil {
+		return sum, err
+	}
+	if sum.serverCPU, err = processes(controlPlane).cpu(); err == nil && cpu != nil {
+		sum.cpu, err = cpu()
+	}
+	return sum, err
+}
+
+func (t *trial) rolledOut(ctx context.Context) error {
+	deployments, err := t.Client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, d := range deployments.Items {
+		if wanted := *d.Spec.Replicas; d.Status.ObservedGeneration != d.Generation ||
+			d.Status.Replicas != wanted || d.Status.UpdatedReplicas != wanted || d.Status.AvailableReplicas != wanted {
+			return fmt.Errorf("the Deployment %s has not rolled out", d.Name)
+		}
+	}
+	return nil
+}
+
+func (t *trial) countRecords(ctx context.Context, selector string) (int, error) {
+	records, err := t.records.List(ctx, metav1.ListOptions{LabelSelector: "owner=helm," + selector})
+	if err != nil {
+		return 0, err
+	}
+	return len(records.Items), nil
+}
+
+func (t *trial) wantRecords(ctx context.Context, want int, selector string) error {
+	got, err := t.countRecords(ctx, selector)
+	if err == nil && got != want {
+		return fmt.Errorf("%d Helm records match %q, and %d should", got, selector, want)
+	}
+	return err
+}
+
+func recordName(release string, r revision) string {
+	return fmt.Sprintf("sh.helm.release.v1.%s.v%d", release, r)
+}
