@@ -92,7 +92,8 @@ func (s Store) Create(ctx context.Context, revision *Revision, payload *Payload)
 	}})
 }
 
-// patch is a JSON merge patch of a record, in which null removes.
+// patch is a change to a record, in which null removes. It is sent as a strategic
+// merge patch, for which the API server does not parse the whole record as JSON.
 type patch struct {
 	Metadata struct {
 		UID             types.UID          `json:"uid"`
@@ -132,7 +133,7 @@ func (s Store) Save(ctx context.Context, revision *Revision, payload *Payload) e
 		}
 		p.Data = map[string][]byte{payloadKey: data}
 	}
-	return s.write(ctx, revision, kube.Write{Patch: types.MergePatchType, Body: &p})
+	return s.write(ctx, revision, kube.Write{Patch: types.StrategicMergePatchType, Body: &p})
 }
 
 func (s Store) write(ctx context.Context, revision *Revision, w kube.Write) error {
