@@ -1,13 +1,17 @@
 package controller
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"strconv"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
@@ -61,6 +65,15 @@ func Annotation[T any](p *Pass, key string, parse func(string) (T, error)) (valu
 		return value, false
 	}
 	return parsed, true
+}
+
+// RemoveAnnotation takes a request that has been served off the object.
+func (p *Pass) RemoveAnnotation(ctx context.Context, key string) error {
+	patch := map[string]any{"metadata": map[string]any{"uid": p.Object.GetUID(), "annotations": map[string]any{key: nil}}}
+	if _, err := p.own().Write(ctx, p.ref(), kube.Write{Patch: types.MergePatchType, Manager: fieldManager, Body: patch}); err != nil {
+		return fmt.Errorf("removing the annotation %s: %w", key, err)
+	}
+	return nil
 }
 
 // readAnnotations lays the choices made by annotation over the front end's.

@@ -59,7 +59,7 @@ func (s *step) compare(ctx context.Context, revision *record.Revision) error {
 	}
 	content, err := s.content(ctx, revision)
 	current := s.desired.Adopt.Current
-	matches := err == nil && revision.Journal == nil && current != nil && current(revision.Number)
+	matches := err == nil && revision.Journal == nil && current != nil && current(s.plans[revision.Live.UID].payload)
 	if err == nil && !matches {
 		matches, err = s.matchesFreshRender(ctx, revision, content)
 	}

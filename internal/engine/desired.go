@@ -170,9 +170,9 @@ type Adoption struct {
 	// Inherited says that another controller ran this release for the owner,
 	// so that deleting the owner uninstalls it even before it is claimed.
 	Inherited bool
-	// Current, if set, says whether that controller made a revision from the
+	// Current, if set, says whether that controller made this very record from the
 	// desired inputs. Such a one is taken over without being rendered again.
-	Current func(revision int) bool
+	Current func(*record.Payload) bool
 	// Objects allows taking over objects that belong to no release.
 	Objects bool
 }

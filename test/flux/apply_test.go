@@ -72,3 +72,16 @@ func TestAKubeconfigLeadsToItsCluster(t *testing.T) {
 	s.remove("shop")
 	s.WantHistory("shop")
 }
+
+func TestAnEditedRecordIsNotAppliedWithTheControllersRights(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	s.start()
+	s.want("shop", "driftDetection: {mode: enabled}")
+	s.awaitReady("shop")
+	s.EditRecord("shop", "image: shop:v1", "image: forged:v1")
+	s.Delete("shop", &appsv1.Deployment{})
+	s.Await("shop", &appsv1.Deployment{})
+	s.wantImage("shop", "shop:v1")
+	s.AwaitHistory("shop", "superseded", "deployed")
+}

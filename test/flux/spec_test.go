@@ -49,8 +49,9 @@ func TestARenameUninstallsOnlyWhenConfirmed(t *testing.T) {
 	s.awaitReady("shop", "store.v1")
 	s.WantHistory("shop", "uninstalled")
 	s.AwaitGone("shop", &appsv1.Deployment{})
+	s.Must(harness.Equal(s.helmRelease("shop").Annotations["windvane.dev/uninstall-previous"], ""))
 
-	s.want("shop", "releaseName: market") // the annotation still names the first
+	s.want("shop", "releaseName: market")
 	s.awaitStalled("shop", "ReleaseRenamed")
 	s.WantHistory("store", "deployed")
 	s.remove("shop")

@@ -6,7 +6,9 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -69,6 +71,26 @@ func (r *Revision) decode() error {
 		return fmt.Errorf("its label says %s and its payload %s", label, r.Info.Status)
 	}
 	return nil
+}
+
+// EditRecord replaces text in a release's newest record, as anyone could who may write Secrets.
+func (s *Scenario) EditRecord(release, old, replacement string) {
+	s.t.Helper()
+	history := s.History(release)
+	secret := &history[len(history)-1].Secret
+	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(secret.Data["release"])))
+	s.Must(err)
+	payload, err := io.ReadAll(reader)
+	s.Must(err)
+	if !bytes.Contains(payload, []byte(old)) {
+		s.t.Fatalf("the record %s does not hold %q", secret.Name, old)
+	}
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, err = writer.Write(bytes.ReplaceAll(payload, []byte(old), []byte(replacement)))
+	s.Must(errors.Join(err, writer.Close()))
+	secret.Data["release"] = base64.StdEncoding.AppendEncode(nil, packed.Bytes())
+	s.Must(s.Client.Update(s.t.Context(), secret))
 }
 
 // CheckHistory returns an error unless the release's records have these statuses, oldest first.

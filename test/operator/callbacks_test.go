@@ -76,6 +76,20 @@ func TestTheLibraryTakesOverFromPluginsWithNoOperation(t *testing.T) {
 	want(t, "calls", calls.String(), "after install 1")
 }
 
+func TestAReleaseStaysInheritedThoughItCannotBeClaimedAtFirst(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t, "App")
+	plugins().imitate(s)
+	s.Patch(s.History(name)[0].Secret.Name, &corev1.Secret{}, `{"metadata": {"ownerReferences": null}}`)
+	s.annotate("windvane.dev/suspend", "true")
+	var calls diary
+	s.serve(calls.controller())
+	s.await("Paused")
+	s.annotate("windvane.dev/suspend", "false")
+	s.await("Ready")
+	s.WantHistory(name, "deployed")
+}
+
 // gate waits for a ConfigMap, and fails while that says so.
 func gate(key string) operator.Callback[*app] {
 	return func(ctx context.Context, a *app, op operation) error {

@@ -1,12 +1,7 @@
 package production
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/base64"
-	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 
@@ -137,23 +132,6 @@ func TestAPrivateChartIsNotServedFromTheCacheToAnotherTenant(t *testing.T) {
 	s.WantHistory("shop")
 }
 
-// editRecord replaces text in a release's newest record, as anyone can who may write its namespace's Secrets.
-func (s *scenario) editRecord(release, old, replacement string) {
-	s.t.Helper()
-	history := s.History(release)
-	secret := &history[len(history)-1].Secret
-	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(secret.Data["release"])))
-	s.Must(err)
-	payload, err := io.ReadAll(reader)
-	s.Must(errors.Join(err, holdsAll(string(payload), old)))
-	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
-	_, err = io.WriteString(writer, strings.ReplaceAll(string(payload), old, replacement))
-	s.Must(errors.Join(err, writer.Close()))
-	secret.Data["release"] = base64.StdEncoding.AppendEncode(nil, packed.Bytes())
-	s.Must(s.Client.Update(s.t.Context(), secret))
-}
-
 func TestARecordEditedInATenantsNamespaceIsNotAppliedWithThePlatformsRights(t *testing.T) {
 	t.Parallel()
 	s := newScenario(t)
@@ -162,7 +140,7 @@ func TestARecordEditedInATenantsNamespaceIsNotAppliedWithThePlatformsRights(t *t
 	s.app("shop", "targetNamespace: "+tenant.Namespace)
 	s.AwaitReady("shop")
 
-	tenant.editRecord("shop", "hello", "forged")
+	tenant.EditRecord("shop", "hello", "forged")
 	tenant.Delete("shop", &corev1.ConfigMap{})
 	tenant.Await("shop", &corev1.ConfigMap{})
 	tenant.wantData("shop", "message", "hello")

@@ -21,6 +21,7 @@ func TestFlux(t *testing.T) {
 	s.Must(s.Sandbox.InstallCRDs(t.Context(), fluxsim.CRDs()))
 	sweep(t, &frontEnd{
 		name: "HelmRelease", without: []string{"recreation"}, // no field of Flux's asks for it
+		varying: []string{"lastAttemptedValuesChecksum"}, // the records' seals
 		open: func(s *harness.Scenario, charts map[string]chartrepo.Files) owner {
 			return openFlux(t.Context(), s, charts)
 		},

@@ -19,6 +19,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
 )
 
 const (
@@ -136,7 +137,7 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 		f.useChart(ctx, pass)
 		useValues(ctx, pass)
 		pass.AwaitDependencies(ctx, func(dependency client.Object) (bool, error) { return f.isReadyFor(hr, asHelmRelease(dependency)) })
-		desired.Adopt.Current = func(revision int) bool { return isInSync(hr, desired, revision) }
+		desired.Adopt.Current = func(payload *record.Payload) bool { return isInSync(hr, desired, payload) }
 	}
 	// Flux reads values with the controller's rights, so the account comes after them.
 	if err := f.connect(ctx, pass); err != nil {
@@ -151,6 +152,8 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 func (f *frontEnd) connect(ctx context.Context, pass *controller.Pass) error {
 	spec := &asHelmRelease(pass.Object).Spec
 	account := cmp.Or(spec.ServiceAccountName, f.DefaultServiceAccount)
+	// Only an account beside the records is no more than whoever can write them already has.
+	pass.Desired.Distrust = account == "" || spec.KubeConfig != nil || pass.Desired.Storage().Namespace != pass.Object.GetNamespace()
 	switch remote := spec.KubeConfig; {
 	case remote == nil:
 		if account != "" {
@@ -182,7 +185,7 @@ func offerRemedies(pass *controller.Pass) {
 func (f *frontEnd) Step(ctx context.Context, pass *controller.Pass, step func() engine.Outcome) engine.Outcome {
 	hr, deletion := asHelmRelease(pass.Object), pass.Desired.Deletion
 	if deletion == nil && !pass.Desired.Suspend && isRenamed(hr) {
-		return stepAside(pass, step)
+		return stepAside(ctx, pass, step)
 	}
 	outcome := step()
 	if outcome.State == engine.Gone && !deletion.Orphan {

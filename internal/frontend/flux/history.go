@@ -35,15 +35,26 @@ func wasDeployed(snapshot *helmv2.Snapshot) bool {
 }
 
 // isInSync reports whether helm-controller would leave a deployed revision as it is.
-func isInSync(hr *helmv2.HelmRelease, desired *engine.Desired, revision int) bool {
+func isInSync(hr *helmv2.HelmRelease, desired *engine.Desired, payload *record.Payload) bool {
 	if apimeta.IsStatusConditionFalse(hr.Status.Conditions, helmv2.ReleasedCondition) {
 		return false // it notes its post-render digests after a failure too
 	}
 	latest, chart := latestSnapshot(&hr.Status), desired.Chart.Helm.Metadata
 	postRenderers, commonMetadata, err := postRenderDigests(&hr.Spec)
-	return err == nil && wasDeployed(latest) && latest.Version == revision && latest.ChartName == chart.Name && latest.ChartVersion == chart.Version &&
+	return err == nil && wasDeployed(latest) && latest.Version == payload.Version && latest.ChartName == chart.Name && latest.ChartVersion == chart.Version &&
 		postRenderers == hr.Status.ObservedPostRenderersDigest && commonMetadata == hr.Status.ObservedCommonMetadataDigest &&
-		chartutil.VerifyValues(digest.Digest(latest.ConfigDigest), desired.Values)
+		chartutil.VerifyValues(digest.Digest(latest.ConfigDigest), desired.Values) && isUnchanged(&hr.Status, latest, payload)
+}
+
+// isUnchanged reports whether a record is as helm-controller left it. A digest
+// that Windvane has written proves nothing: it is of whatever the record held.
+func isUnchanged(status *helmv2.HelmReleaseStatus, snapshot *helmv2.Snapshot, payload *record.Payload) bool {
+	release, err := payload.Release()
+	if _, ours := sealsIn(status); ours || err != nil || release.Info == nil || release.Chart == nil {
+		return false
+	}
+	sum, err := jsonDigest(observe(release, snapshot.OCIDigest))
+	return err == nil && sum == snapshot.Digest
 }
 
 func postRenderDigests(spec *helmv2.HelmReleaseSpec) (postRenderers, commonMetadata string, err error) {

@@ -27,8 +27,25 @@ func inventoryOf(refs []kube.Ref) *helmv2.ResourceInventory {
 	return inventory
 }
 
+// sealsMark begins the seals of the records. The status has no field for them,
+// so they take a deprecated one, which helm-controller clears when it takes over.
+const sealsMark = "windvane:"
+
+func sealsIn(status *helmv2.HelmReleaseStatus) (seals []string, written bool) {
+	text, written := strings.CutPrefix(status.LastAttemptedValuesChecksum, sealsMark) //nolint:staticcheck // see sealsMark
+	if !written {
+		return nil, false
+	}
+	return strings.Fields(text), true
+}
+
+func setSeals(status *helmv2.HelmReleaseStatus, seals []string) {
+	status.LastAttemptedValuesChecksum = sealsMark + strings.Join(seals, " ") //nolint:staticcheck // see sealsMark
+}
+
 // memoOf skips entries that are malformed: anyone may have edited a status.
 func memoOf(status *helmv2.HelmReleaseStatus) (memo engine.Memo) {
+	memo.Seals, _ = sealsIn(status)
 	if status.LastAttemptedReleaseAction == helmv2.ReleaseActionUninstall {
 		memo.Attempts = int(status.Failures)
 	}

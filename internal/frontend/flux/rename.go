@@ -1,6 +1,7 @@
 package flux
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -66,9 +67,10 @@ func stallOnRename(pass *controller.Pass) {
 
 // stepAside steps the release that the spec has left. The new one begins only
 // once the status has forgotten it, so that a crash cannot mix the two up.
-func stepAside(pass *controller.Pass, step func() engine.Outcome) (outcome engine.Outcome) {
+func stepAside(ctx context.Context, pass *controller.Pass, step func() engine.Outcome) (outcome engine.Outcome) {
 	hr, known := asHelmRelease(pass.Object), controller.Remember[memory](pass)
-	if hr.Annotations[uninstallAnnotation] == presentPlace(hr).String() {
+	confirmed := hr.Annotations[uninstallAnnotation] == presentPlace(hr).String()
+	if confirmed {
 		pass.Desired.Deletion, pass.Desired.Memo = &engine.Deletion{Since: time.Now()}, engine.Memo{}
 		describeDeletion(hr, pass.Desired.Deletion)
 		defer func() { pass.Desired.Deletion = nil }()
@@ -76,6 +78,13 @@ func stepAside(pass *controller.Pass, step func() engine.Outcome) (outcome engin
 	if !known.moved {
 		outcome = step()
 		known.moved = outcome.State == engine.Gone || (outcome.Observed && len(outcome.History.Installed()) == 0)
+	}
+	if known.moved && confirmed {
+		// Left there, it would confirm a later move away from the same name.
+		if err := pass.RemoveAnnotation(ctx, uninstallAnnotation); err != nil {
+			known.moved = false
+			return engine.Outcome{Events: outcome.Events, Verdict: engine.Verdict{Reason: engine.ReasonRetrying, Message: err.Error() + ".", Next: retryPause}}
+		}
 	}
 	if known.moved {
 		message := fmt.Sprintf("Going on with Helm release %s.", wantedPlace(hr))

@@ -35,6 +35,7 @@ func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *e
 			return err
 		}
 		status.Inventory = inventoryOf(outcome.Memo.Inventory)
+		setSeals(status, outcome.Memo.Seals)
 		reportFailures(outcome, status)
 	}
 	if pass.Desired.Deletion != nil {

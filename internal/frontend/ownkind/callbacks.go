@@ -71,11 +71,8 @@ type attempt struct {
 
 // Step implements controller.Interceptor.
 func (f *frontEnd) Step(ctx context.Context, pass *controller.Pass, step func() engine.Outcome) engine.Outcome {
-	if err := controller.Remember[memory](pass).undiscovered; err != nil {
-		return engine.Outcome{
-			Verdict: engine.Verdict{Reason: engine.ReasonRetrying, Message: err.Error() + ".", Next: shortestPause},
-			Memo:    savedIn(statusOf(asUnstructured(pass.Object))).memo(),
-		}
+	if verdict := controller.Remember[memory](pass).untranslated; verdict != nil {
+		return engine.Outcome{Verdict: *verdict, Memo: savedIn(statusOf(asUnstructured(pass.Object))).memo()}
 	}
 	pass.Desired.Admit = func(ctx context.Context, action record.Action) *engine.Obstacle {
 		name, callback := "Before", f.config.Callbacks.Before

@@ -84,8 +84,9 @@ type frontEnd struct {
 type memory struct {
 	// inputs are those of the latest pass.
 	inputs *Inputs
-	// undiscovered is why the latest pass could not look the kind up.
-	undiscovered error
+	// untranslated is why the latest pass could not tell what is wanted. Step then
+	// waits: an error from Translate could end a deletion as if the cluster were lost.
+	untranslated *engine.Verdict
 	// repaired is when unwatched dependents were last looked at.
 	repaired  time.Time
 	notes     notes

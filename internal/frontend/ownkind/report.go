@@ -77,6 +77,7 @@ func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *e
 func (r *report) setDeployed(ctx context.Context) error {
 	// What an original has left shows Secrets, in the manifest and perhaps in the notes.
 	if left, _ := r.status[deployedReleaseField].(map[string]any); left["manifest"] != nil {
+		r.saved.Inherited, _ = left["name"].(string) // the manifest was the only sign of that
 		delete(left, "manifest")
 		if condition := r.conditions.find(conditionDeployed); condition != nil {
 			condition["message"], r.saved.Noted = "", ""
@@ -96,6 +97,7 @@ func (r *report) setDeployed(ctx context.Context) error {
 			reason = "InstallSuccessful"
 		}
 		r.conditions.set(metav1.Condition{Type: conditionDeployed, Status: metav1.ConditionTrue, Reason: reason, Message: message})
+		r.saved.Inherited = "" // it is claimed now
 		r.status[deployedReleaseField] = map[string]any{"name": r.pass.Desired.Release.Name}
 	}
 	return nil

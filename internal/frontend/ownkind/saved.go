@@ -22,6 +22,8 @@ type saved struct {
 	Inventory []string `json:"inventory,omitempty"`
 	Kept      []string `json:"kept,omitempty"`
 	Seals     []string `json:"seals,omitempty"`
+	// Inherited is the release that an original operator ran for the object.
+	Inherited string `json:"inherited,omitempty"`
 	// Failures counts those of an uninstall.
 	Failures int `json:"failures,omitempty"`
 	// Noted is the record whose notes the Deployed condition shows.

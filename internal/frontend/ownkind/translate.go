@@ -31,8 +31,9 @@ const (
 func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	object, desired := asUnstructured(pass.Object), &pass.Desired
 	status, err := f.trustedStatus(ctx, pass)
-	if controller.Remember[memory](pass).undiscovered = err; err != nil {
-		return nil //nolint:nilerr // Step waits: an error here could end a deletion as if the cluster were lost
+	if controller.Remember[memory](pass).untranslated = nil; err != nil {
+		controller.Remember[memory](pass).untranslated = &engine.Verdict{Reason: engine.ReasonRetrying, Message: err.Error() + ".", Next: shortestPause}
+		return nil
 	}
 	saved := savedIn(status)
 	f.setDefaults(object, desired)
@@ -40,13 +41,14 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	var access Access
 	invalid := f.config.Configure(ctx, object, &access, desired)
 	if invalid != nil && !errors.Is(invalid, ErrBadOption) {
-		return invalid
+		controller.Remember[memory](pass).untranslated = &engine.Verdict{State: engine.Stalled, Reason: engine.ReasonInvalidSpec, Message: invalid.Error() + "."}
+		return nil
 	}
 	invalid = cmp.Or(saved.keepRelease(&desired.Release), invalid)
 	if desired.Release.Namespace == "" {
 		return errors.New("the object is cluster-scoped, and the operator names no namespace for its release")
 	}
-	desired.Adopt.Inherited = wasRunByOriginal(status, desired.Release.Name)
+	desired.Adopt.Inherited = wasRunByOriginal(status, desired.Release.Name) || saved.Inherited == desired.Release.Name
 	readOperations(pass)
 	f.schedule(pass)
 	if err := actAs(ctx, pass, access); err != nil {
