@@ -56,19 +56,20 @@ func (l auditLog) size() (int64, error) {
 
 // whenQuiet reads the log once it has stopped growing.
 func (l auditLog) whenQuiet(ctx context.Context) (traffic, error) {
-	for size, start := int64(-1), time.Now(); ; {
+	start := time.Now()
+	for size, grown := int64(-1), start; time.Since(grown) < quietPeriod && time.Since(start) < longestSettling; {
 		now, err := l.size()
 		if err != nil {
 			return traffic{}, err
 		}
-		if now == size || time.Since(start) > longestSettling {
-			return l.read()
+		if now != size {
+			size, grown = now, time.Now()
 		}
-		size = now
-		if err := pause(ctx, quietPeriod); err != nil {
+		if err := pause(ctx, sampleInterval); err != nil {
 			return traffic{}, err
 		}
 	}
+	return l.read()
 }
 
 func pause(ctx context.Context, d time.Duration) error {

@@ -55,7 +55,10 @@ func (o operator) run(ctx context.Context, t *trial) error {
 	}); err != nil {
 		return err
 	}
-	if err := o.measureRestart(ctx, t); err != nil || !t.operations {
+	if t.restart {
+		err = o.measureRestart(ctx, t)
+	}
+	if err != nil || !t.operations {
 		return err
 	}
 	return o.measureOperations(ctx, t)

@@ -39,7 +39,7 @@ type workload struct {
 type extent struct {
 	releases, shards, secrets int
 	idle                      time.Duration
-	operations                bool
+	restart, operations       bool
 }
 
 func newWorkload(s settings) (w *workload, err error) {
