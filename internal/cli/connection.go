@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
+	"github.com/windvane-dev/windvane/internal/cli/suggest"
 	"github.com/windvane-dev/windvane/internal/cli/term"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
@@ -78,13 +80,21 @@ func (f *connectionFlags) withHelmEnvironment() *clientcmd.ConfigOverrides {
 	return &o
 }
 
+// givenKubeconfig returns what --kubeconfig said. Helm hands that to a plugin as KUBECONFIG.
+func (f *connectionFlags) givenKubeconfig() string {
+	if paths := filepath.SplitList(os.Getenv("KUBECONFIG")); len(paths) == 1 && term.IsHelmPlugin() {
+		return cmp.Or(f.kubeconfig, paths[0])
+	}
+	return f.kubeconfig
+}
+
 // connection is a command's way to the cluster.
 type connection struct {
 	*kube.Client
 	config    *rest.Config
 	namespace string
-	// contextFlags make a suggested command reach the same cluster.
-	contextFlags string
+	// aim makes a suggested command reach the same cluster.
+	aim suggest.Cluster
 }
 
 // connect makes no request.
@@ -110,12 +120,7 @@ func (f *connectionFlags) connect(ctx context.Context) (*connection, error) {
 	if problems := validation.IsDNS1123Label(c.namespace); len(problems) > 0 {
 		return nil, fmt.Errorf("the namespace %q: %s", c.namespace, problems[0])
 	}
-	if f.kubeconfig != "" {
-		c.contextFlags += " --kubeconfig " + term.Quote(f.kubeconfig)
-	}
-	if overrides.CurrentContext != "" {
-		c.contextFlags += " --kube-context " + term.Quote(overrides.CurrentContext)
-	}
+	c.aim = suggest.NewCluster(f.givenKubeconfig(), overrides)
 	c.config.QPS, c.config.WarningHandlerWithContext = -1, rest.NoWarnings{}
 	// The watches outlive an interruption, after which a command still tidies up.
 	cluster, err := kube.NewCluster(context.WithoutCancel(ctx), c.config, kube.Options{Namespaced: true})
@@ -135,9 +140,4 @@ func (c *connection) release(name string) (kube.Release, error) {
 		return kube.Release{}, fmt.Errorf("%q: %w", name, err)
 	}
 	return kube.Release{Namespace: c.namespace, Name: name}, nil
-}
-
-// suggest returns a command about a release.
-func (c *connection) suggest(verb string, release kube.Release) string {
-	return term.Program() + " " + verb + " " + term.Quote(release.Name) + " -n " + release.Namespace + c.contextFlags
 }

@@ -23,13 +23,11 @@ type deployFlags struct {
 	values helmargs.Values
 	reuse  helmargs.Reuse
 	render render.Options
-	policy engine.Policy
 	output format
 
-	description                     string
-	waitForJobs, rollBack, recreate bool
-	crds                            string
-	skipCRDs                        bool
+	// own holds the options that only deploy has.
+	own      record.Options
+	skipCRDs bool
 }
 
 func (f *deployFlags) bind(cmd *cobra.Command) {
@@ -41,18 +39,18 @@ func (f *deployFlags) bind(cmd *cobra.Command) {
 	f.reuse.Bind(flags)
 	f.output.bind(cmd)
 	flags.BoolP("install", "i", true, "has no effect: a release that does not exist is always installed")
-	flags.BoolVar(&f.policy.CreateNamespace, "create-namespace", false, "create the namespace if it does not exist")
-	flags.BoolVar(&f.waitForJobs, "wait-for-jobs", false, "also wait until the chart's Jobs have succeeded")
-	flags.BoolVar(&f.rollBack, "rollback-on-failure", false, "roll a failed upgrade back; a failed install is never uninstalled. Implies --wait")
-	flags.BoolVar(&f.rollBack, "atomic", false, "the same as --rollback-on-failure")
-	flags.BoolVar(&f.policy.RollBackMigrated, "rollback-after-migration", false, "roll back even after a pre-upgrade Job or Pod has succeeded")
-	flags.BoolVar(&f.policy.Adopt.Objects, "take-ownership", false, "take over objects that exist and belong to no release")
-	flags.BoolVar(&f.recreate, "recreate", false, "delete and recreate an object to change an immutable field, unless it may hold data")
-	flags.BoolVar(&f.policy.PruneData, "prune-data", false, "delete a claim, volume, CRD or Namespace that has left the chart")
-	flags.StringVar(&f.crds, "crds", "create", "what becomes of the chart's crds/ directory: create, upgrade or skip")
+	flags.BoolVar(&f.own.CreateNamespace, "create-namespace", false, "create the namespace if it does not exist")
+	flags.BoolVar(&f.own.WaitForJobs, "wait-for-jobs", false, "also wait until the chart's Jobs have succeeded")
+	flags.BoolVar(&f.own.RollBack, "rollback-on-failure", false, "roll a failed upgrade back; a failed install is never uninstalled. Implies --wait")
+	flags.BoolVar(&f.own.RollBack, "atomic", false, "the same as --rollback-on-failure")
+	flags.BoolVar(&f.own.RollBackMigrated, "rollback-after-migration", false, "roll back even after a pre-upgrade Job or Pod has succeeded")
+	flags.BoolVar(&f.own.TakeOwnership, "take-ownership", false, "take over objects that exist and belong to no release")
+	flags.BoolVar(&f.own.Recreate, "recreate", false, "delete and recreate an object to change an immutable field, unless it may hold data")
+	flags.BoolVar(&f.own.PruneData, "prune-data", false, "delete a claim, volume, CRD or Namespace that has left the chart")
+	flags.StringVar(&f.own.CRDs, "crds", "create", "what becomes of the chart's crds/ directory: create, upgrade or skip")
 	flags.BoolVar(&f.skipCRDs, "skip-crds", false, "the same as --crds skip")
-	flags.IntVar(&f.policy.MaxHistory, "history-max", engine.DefaultMaxHistory, "how many revisions to keep; 0 keeps all")
-	flags.StringVar(&f.description, "description", "", "the revision's description in helm history")
+	flags.IntVar(&f.own.MaxHistory, "history-max", engine.DefaultMaxHistory, "how many revisions to keep; 0 keeps all")
+	flags.StringVar(&f.own.Description, "description", "", "the revision's description in helm history")
 	flags.BoolVar(&f.render.SkipSchema, "skip-schema-validation", false, "do not check the values against the chart's schema")
 	flags.BoolVar(&f.render.SubNotes, "render-subchart-notes", false, "show the notes of subcharts too")
 }
@@ -79,27 +77,21 @@ func (f *deployFlags) describe(c *connection, name string) (*engine.Desired, err
 	if err != nil {
 		return nil, err
 	}
-	crds, known := map[string]engine.CRDPolicy{"create": engine.CreateCRDs, "upgrade": engine.UpgradeCRDs, "skip": engine.SkipCRDs}[f.crds]
-	switch {
+	o, shared := f.own, f.options()
+	o.Timeout, o.NoHooks, o.NoWait = shared.Timeout, shared.NoHooks, shared.NoWait && !o.RollBack
+	switch _, known := crdPolicy(o.CRDs); {
 	case !known:
-		return nil, fmt.Errorf("--crds is %q, and not create, upgrade or skip", f.crds)
-	case f.policy.MaxHistory < 0:
+		return nil, fmt.Errorf("--crds is %q, and not create, upgrade or skip", o.CRDs)
+	case o.MaxHistory < 0:
 		return nil, errors.New("--history-max must not be negative")
 	case f.skipCRDs:
-		crds = engine.SkipCRDs
+		o.CRDs = "skip"
 	}
-	f.wait = f.wait || waitFlag(f.rollBack)
-	desired, err := f.desired(c, release)
+	desired, err := f.desired(release, &o)
 	if err != nil {
 		return nil, err
 	}
-	op := &desired.Operation
-	op.CRDs, op.WaitForJobs, op.Recreate, op.Description = crds, f.waitForJobs, f.recreate, f.description
-	if f.rollBack {
-		op.OnFailure = engine.RollBack
-	}
-	f.policy.StalePendingAfter, f.policy.IgnoreHealth = desired.StalePendingAfter, desired.IgnoreHealth
-	desired.Policy, desired.Render = f.policy, f.render
+	desired.Render = f.render
 	remedies := &desired.Remedies
 	remedies.Adopt, remedies.Recreate, remedies.SkipWait = "add --take-ownership", "add --recreate", "add --wait=false"
 	return desired, nil
@@ -154,7 +146,7 @@ func (f *deployFlags) deploy(cmd *cobra.Command, c *connection, name, chart stri
 	if err != nil {
 		return err
 	}
-	if f.rollBack && end.failed != nil {
+	if f.own.RollBack && end.failed != nil {
 		end.Message = strings.TrimSpace(end.Message + "\n  " + whyNoRollback(end.failed))
 	}
 	return f.output.conclude(cmd, end)

@@ -97,7 +97,7 @@ func (f *deployFlags) preview(cmd *cobra.Command, c *connection, name, chart str
 func (c *connection) preview(ctx context.Context, desired *engine.Desired) (*diff.Report, error) {
 	preview, err := newDriver().Preview(ctx, c.view(), desired)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", desired.Release.Name, err)
+		return nil, fmt.Errorf("%s: %s", desired.Release.Name, c.aim.Within(err.Error()))
 	}
 	return diff.New(desired.Release, preview)
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -78,7 +77,7 @@ func (f *doctorFlags) doctor(cmd *cobra.Command, args []string) (err error) {
 	} else if report.Examined == 0 && scope.Name != "" {
 		return fmt.Errorf("release %q %w in %s", scope.Name, subject.ErrNotFound, where)
 	}
-	report.ContextFlags = strings.Replace(c.contextFlags, " --kube-context ", " --context ", 1)
+	report.Aim = c.aim
 	if f.fix {
 		err = errors.Join(d.Fix(ctx, report, &f.backup), f.backup.Close())
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/windvane-dev/windvane/internal/cli/subject"
 	"github.com/windvane-dev/windvane/internal/cli/term"
 	"github.com/windvane-dev/windvane/internal/engine"
-	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/redact"
 	"github.com/windvane-dev/windvane/internal/render"
@@ -56,32 +55,6 @@ func (w *waitFlag) Set(value string) error {
 	}
 	*w = wait
 	return nil
-}
-
-// desired returns what all such commands want. They end at the first failure.
-func (f *operationFlags) desired(c *connection, release kube.Release) (*engine.Desired, error) {
-	if f.timeout <= 0 {
-		return nil, errors.New("--timeout must be more than 0")
-	}
-	retry := c.suggest("retry", release)
-	if !f.wait {
-		retry += " --wait=false"
-	}
-	if f.noHooks {
-		retry += " --no-hooks"
-	}
-	if f.timeout != engine.DefaultTimeout {
-		retry += " --timeout " + f.timeout.String()
-	}
-	return &engine.Desired{
-		Release: release,
-		Operation: engine.Operation{
-			Timeout: f.timeout, HookTimeout: f.timeout, Wait: bool(f.wait), SkipHooks: f.noHooks,
-			OnFailure: engine.Halt, WithoutRollback: engine.Halt,
-		},
-		Policy:   engine.Policy{StalePendingAfter: f.stalePendingAfter, IgnoreHealth: !bool(f.wait)},
-		Remedies: engine.Remedies{Retry: retry},
-	}, nil
 }
 
 func newDriver() *engine.Driver { return engine.New(render.NewInProcess()).NewDriver() }
@@ -133,10 +106,11 @@ func (c *connection) operate(cmd *cobra.Command, op *operation.Operation) (_ *en
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", desired.Release.Name, err)
 	}
-	end := &ending{Name: desired.Release.Name, Namespace: desired.Release.Namespace, State: outcome.State.String(), Reason: outcome.Reason, Message: outcome.Message}
+	end := &ending{Name: desired.Release.Name, Namespace: desired.Storage().Namespace, State: outcome.State.String(), Reason: outcome.Reason, Message: outcome.Message}
 	if outcome.Reason == engine.ReasonClaimed {
 		end.Message += c.waysAroundClaim(ctx, desired)
 	}
+	end.Message = c.aim.Within(end.Message)
 	if head := outcome.History.Head(); head != nil {
 		end.Revision = head.Number
 		if outcome.State == engine.Stalled && desired.Began(head) {
@@ -153,14 +127,14 @@ func (c *connection) operate(cmd *cobra.Command, op *operation.Operation) (_ *en
 
 // waysAroundClaim suggests what to do with the object that manages a release, if that can be read.
 func (c *connection) waysAroundClaim(ctx context.Context, desired *engine.Desired) string {
-	found, err := subject.Find(ctx, c.Client, desired.Release.Namespace, desired.Release.Name)
+	found, err := subject.OfRelease(ctx, c.Client, desired.Storage())
 	if err != nil || found.Object == nil || found.Object.Owner() != found.History.Claim() {
 		return ""
 	}
 	if desired.Deletion != nil {
 		return "\n  to uninstall it: kubectl delete " + found.Object.Arguments()
 	}
-	return " Change that object instead.\n  to work on the release by hand: " + term.Program() + " suspend " + found.Object.Arguments() + c.contextFlags
+	return " Change that object instead.\n  to work on the release by hand: windvane suspend " + found.Object.Arguments()
 }
 
 // conclude prints an ending, and returns an error if it is a failure.

@@ -5,17 +5,19 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/windvane-dev/windvane/internal/cli/operation"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
-	"github.com/windvane-dev/windvane/internal/cli/term"
+	"github.com/windvane-dev/windvane/internal/cli/suggest"
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/redact"
 )
 
-const subjectHelp = `NAME is a Release, or else a Helm release. An object of another kind is KIND.GROUP/NAME.`
+const subjectHelp = `NAME is a Release, or else a Helm release. Where it could be either, say release.windvane.dev/NAME or
+helm/NAME. An object of another kind is KIND.GROUP/NAME.`
 
 type retryFlags struct {
 	connectionFlags
@@ -34,7 +36,8 @@ again whose outcome is unknown, and that deletes one which has outlasted the tim
 ` + subjectHelp + `
 
 If an object manages the release, its controller is asked, and status --wait tells the outcome.
-A revision that deploy left unfinished is carried on by this command, which needs no chart for it.`,
+A revision that deploy left unfinished is carried on by this command, which needs no chart for it.
+It keeps the flags of that deploy, except for those that are given here.`,
 		Example: `  windvane retry shop -n prod && windvane status shop -n prod --wait
   windvane retry nginx.example.com/edge -n prod`,
 		Args:              cobra.ExactArgs(1),
@@ -59,7 +62,7 @@ func (f *retryFlags) retry(cmd *cobra.Command, name string) error {
 	case object == nil || (object.Suspended() && byCommand):
 		return f.carryOn(cmd, c, found)
 	case object.Suspended():
-		return fmt.Errorf("%s is suspended, so nothing would be retried\n  to resume it: %s resume %s", object, term.Program(), object.Arguments()+c.contextFlags)
+		return fmt.Errorf("%s is suspended, so nothing would be retried\n  to resume it: %s", object, c.aim.Command("windvane resume "+object.Arguments()))
 	}
 	if err := object.AskRetry(ctx, c.Client); err != nil {
 		return err
@@ -77,10 +80,17 @@ func (f *retryFlags) carryOn(cmd *cobra.Command, c *connection, found *subject.S
 	case !head.Unfinished():
 		return fmt.Errorf("%s: there is nothing to retry: revision %d is %s, and is no unfinished operation of Windvane's. To deploy, use windvane deploy", found.Release.Name, head.Number, head.Status)
 	case head.Journal.Action == record.Uninstall:
-		return fmt.Errorf("%s is being uninstalled\n  to retry, with the flags that it had: %s --retry", found.Release.Name, c.suggest("uninstall", found.Release))
+		purpose, options := "to retry", head.Journal.Holder.Options
+		if options == nil { // an object began it
+			purpose, options = "to retry, with --keep-data if its data is to stay", f.options()
+		}
+		return fmt.Errorf("%s is being uninstalled\n  %s: %s", found.Release.Name, purpose, c.aim.Command(suggest.Uninstall(found.Release, options)+" --retry"))
 	}
-	desired, err := f.desired(c, found.Release)
+	desired, err := f.desired(found.Release, f.over(head.Journal.Holder.Options, cmd.Flags()))
 	if err != nil {
+		return err
+	}
+	if err := subject.Locate(cmd.Context(), c.view(), desired, found.History); err != nil {
 		return err
 	}
 	if head.Journal.Sensitive { // an object began it, and any of its values may have come from a Secret
@@ -99,6 +109,25 @@ func (f *retryFlags) carryOn(cmd *cobra.Command, c *connection, found *subject.S
 		return err
 	}
 	return f.output.conclude(cmd, end)
+}
+
+// over returns the options of the command that is retried, with the flags that this one was given.
+func (f *retryFlags) over(recorded *record.Options, flags *pflag.FlagSet) *record.Options {
+	given := f.options()
+	if recorded == nil {
+		return given
+	}
+	options := *recorded
+	if flags.Changed("timeout") {
+		options.Timeout = given.Timeout
+	}
+	if flags.Changed("wait") {
+		options.NoWait = given.NoWait
+	}
+	if flags.Changed("no-hooks") {
+		options.NoHooks = given.NoHooks
+	}
+	return &options
 }
 
 func (f *connectionFlags) find(ctx context.Context, name string) (*connection, *subject.Subject, error) {

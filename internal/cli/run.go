@@ -130,12 +130,16 @@ func (o *runOptions) holdElection(p *process, lease string) {
 	}
 }
 
-func (o *runOptions) serveReleases(ctx context.Context, p *process) error {
-	lease := "windvane"
-	if !p.selector.Empty() {
-		lease += fmt.Sprintf("-%.5x", sha256.Sum256([]byte(p.selector.String())))
+// shardLease gives each selector a Lease of its own, so that shards work side by side.
+func (p *process) shardLease(lease string) string {
+	if p.selector.Empty() {
+		return lease
 	}
-	o.holdElection(p, lease)
+	return fmt.Sprintf("%s-%.5x", lease, sha256.Sum256([]byte(p.selector.String())))
+}
+
+func (o *runOptions) serveReleases(ctx context.Context, p *process) error {
+	o.holdElection(p, p.shardLease("windvane"))
 	front := release.FrontEnd{TrustedNamespaces: o.trusted}
 	if o.trusted == nil {
 		front.TrustedNamespaces = []string{p.ownNamespace}

@@ -90,7 +90,7 @@ func (o *runOptions) serveWatches(ctx context.Context, p *process) error {
 	if err != nil {
 		return err
 	}
-	o.holdElection(p, cmp.Or(os.Getenv("OPERATOR_NAME"), strings.ToLower(list[0].Kind.GroupKind().String())))
+	o.holdElection(p, p.shardLease(cmp.Or(os.Getenv("OPERATOR_NAME"), strings.ToLower(list[0].Kind.GroupKind().String()))))
 	p.Metrics.SecureServing = o.watches.secureMetrics
 	if !o.watches.http2 {
 		p.Metrics.TLSOpts = append(p.Metrics.TLSOpts, func(config *tls.Config) { config.NextProtos = []string{"http/1.1"} })

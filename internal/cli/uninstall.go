@@ -8,6 +8,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/cli/operation"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
+	"github.com/windvane-dev/windvane/internal/cli/suggest"
 	"github.com/windvane-dev/windvane/internal/engine"
 )
 
@@ -52,24 +53,30 @@ func (f *uninstallFlags) uninstall(cmd *cobra.Command, name string) error {
 	if err != nil {
 		return err
 	}
-	if history, err := subject.History(cmd.Context(), c.Client, release); err != nil {
+	history, err := subject.History(cmd.Context(), c.Client, release)
+	if err != nil {
 		return err
 	} else if len(history) == 0 && !f.ignoreNotFound {
 		return fmt.Errorf("release %q %w in namespace %s", name, subject.ErrNotFound, release.Namespace)
 	}
-	desired, err := f.desired(c, release)
+	options := f.options()
+	options.KeepData = f.keepData
+	desired, err := f.desired(release, options)
 	if err != nil {
 		return err
 	}
-	desired.KeepData, desired.Deletion = f.keepData, &engine.Deletion{Since: time.Now(), GiveUpAfter: f.giveUpAfter}
+	if err := subject.Locate(cmd.Context(), c.view(), desired, history); err != nil {
+		return err
+	}
+	desired.Deletion = &engine.Deletion{Since: time.Now(), GiveUpAfter: f.giveUpAfter}
 	if f.retry {
 		desired.Retry = subject.NewRetryRequest()
 	}
-	again := c.suggest("uninstall", release)
-	if f.keepData {
-		again += " --keep-data"
+	again := suggest.Uninstall(release, options)
+	desired.Remedies = engine.Remedies{Retry: again + " --retry", GiveUp: again + " --give-up-after 1s"}
+	if !f.noHooks {
+		desired.Remedies.SkipDeleteHooks = again + " --no-hooks"
 	}
-	desired.Remedies = engine.Remedies{Retry: again + " --retry", SkipDeleteHooks: again + " --no-hooks", GiveUp: again + " --give-up-after 1s"}
 	end, err := c.operate(cmd, &operation.Operation{Desired: desired})
 	if err != nil {
 		return err

@@ -288,8 +288,12 @@ func maintainDeployed(o *observation) *decision {
 	}
 	d := &decision{act: actMaintain, revision: head, obstacle: o.blocked()}
 	if head.Journal.Action == record.Rollback {
+		again := o.desired.Remedies.Retry
+		if o.desired.isCommand() { // a command's retry has only the head's record, which holds the former inputs
+			again = "run the same deploy again"
+		}
 		d.verdict = stalled(ReasonRolledBack, fmt.Sprintf("Rolled back, as revision %d, because %s", head.Number, head.Journal.Cause)).
-			suggest("to try the same inputs again", o.desired.Remedies.Retry)
+			suggest("to try the same inputs again", again)
 	}
 	return d
 }

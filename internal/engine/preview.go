@@ -25,6 +25,8 @@ type Preview struct {
 	Revision int
 	// Resumes says that the revision is recorded already, and would be carried on.
 	Resumes bool
+	// NeedsRetry says that the release was rolled back from these inputs, and that only a retry would do this.
+	NeedsRetry bool
 	// Applied is each object of the manifest, changed or not.
 	Applied []ObjectPreview
 	// Definitions says which of the chart's crds/ would be created (Missing) and upgraded (Outdated).
@@ -77,6 +79,7 @@ func (s *step) preview(ctx context.Context) (_ *Preview, err error) {
 	if err := s.learnHistory(ctx, out); err != nil {
 		return nil, err
 	}
+	out.NeedsRetry = s.seen.rolledBack() && !s.seen.wantsNew()
 	recorded, err := s.headSuffices(ctx)
 	if err == nil && recorded {
 		err = s.previewHead(ctx, out)
@@ -115,9 +118,17 @@ func (s *step) learnHistory(ctx context.Context, out *Preview) error {
 	return nil
 }
 
-// headSuffices reports whether no new revision would be made.
+// rolledBack reports whether the head is the rollback that answered the desired inputs.
+func (o *observation) rolledBack() bool {
+	head := o.history.Head()
+	return o.made(head) && head.Deployed() && head.Journal.Action == record.Rollback
+}
+
+// headSuffices reports whether the desired inputs need no new revision.
 func (s *step) headSuffices(ctx context.Context) (bool, error) {
-	if s.seen.comparison != due {
+	if s.seen.rolledBack() {
+		return false, nil
+	} else if s.seen.comparison != due {
 		return !s.seen.wantsNew(), nil
 	}
 	head := s.seen.history.Head()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -115,6 +116,26 @@ type Holder struct {
 	Lease string `json:"lease,omitempty"`
 	// Heartbeat is the last sign of life of a command that has no Lease.
 	Heartbeat time.Time `json:"heartbeat,omitzero"`
+	// Options are a command's.
+	Options *Options `json:"options,omitempty"`
+}
+
+// Options are the flags that say how a command carries its operation out.
+type Options struct {
+	Timeout          metav1.Duration `json:"timeout"`
+	NoWait           bool            `json:"noWait,omitempty"`
+	WaitForJobs      bool            `json:"waitForJobs,omitempty"`
+	NoHooks          bool            `json:"noHooks,omitempty"`
+	RollBack         bool            `json:"rollBack,omitempty"`
+	RollBackMigrated bool            `json:"rollBackMigrated,omitempty"`
+	Recreate         bool            `json:"recreate,omitempty"`
+	PruneData        bool            `json:"pruneData,omitempty"`
+	KeepData         bool            `json:"keepData,omitempty"`
+	TakeOwnership    bool            `json:"takeOwnership,omitempty"`
+	CreateNamespace  bool            `json:"createNamespace,omitempty"`
+	CRDs             string          `json:"crds,omitempty"`
+	MaxHistory       int             `json:"maxHistory,omitempty"`
+	Description      string          `json:"description,omitempty"`
 }
 
 // Rollout is the furthest that the wait for readiness has come, and since when.

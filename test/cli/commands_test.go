@@ -15,6 +15,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/sandbox"
 	"github.com/windvane-dev/windvane/internal/sandbox/node"
 	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
+	"github.com/windvane-dev/windvane/test/flux/fluxsim"
 	"github.com/windvane-dev/windvane/test/harness"
 )
 
@@ -54,6 +55,11 @@ func (s *story) commands() map[string]func(*script, bool, []string) {
 		"publish": func(ts *script, args []string) { s.Publish(args[0], args[1], s.ReadChart(ts.MkAbs(args[0]))) },
 		// controller ARGS...
 		"controller": func(_ *script, args []string) { s.StartController(args...) },
+		// flux-crds installs stand-ins for Flux's CRDs.
+		"flux-crds": func(ts *script, _ []string) {
+			ts.Check(os.WriteFile(ts.MkAbs("flux-crds.yaml"), []byte(fluxsim.CRDs()), 0o600))
+			ts.Check(ts.Exec("kubectl", "apply", "-f", "flux-crds.yaml"))
+		},
 		// act-as SERVICEACCOUNT holds for the rest of the script.
 		"act-as": func(ts *script, args []string) { s.useConfig(ts, s.NewProxy(args[0]).Config()) },
 		// expand FILE... replaces ${NS} and ${REPO}.

@@ -29,12 +29,14 @@ type Report struct {
 	Name      string `json:"name"`
 	Namespace string `json:"namespace"`
 	// Action is empty if no revision would be made or carried on.
-	Action    record.Action `json:"action,omitempty"`
-	Revision  int           `json:"revision"`
-	Resumes   bool          `json:"resumes,omitempty"`
-	Objects   []Object      `json:"objects"`
-	Unchanged int           `json:"unchanged"`
-	Hooks     []Hook        `json:"hooks"`
+	Action   record.Action `json:"action,omitempty"`
+	Revision int           `json:"revision"`
+	Resumes  bool          `json:"resumes,omitempty"`
+	// NeedsRetry says that the release was rolled back from these inputs, and that only a retry would do this.
+	NeedsRetry bool     `json:"needsRetry,omitempty"`
+	Objects    []Object `json:"objects"`
+	Unchanged  int      `json:"unchanged"`
+	Hooks      []Hook   `json:"hooks"`
 }
 
 // Object is an object that would be created, changed, pruned, or kept though it has left the chart.
@@ -60,7 +62,7 @@ type Hook struct {
 func New(release kube.Release, preview *engine.Preview) (*Report, error) {
 	r := &Report{
 		Name: release.Name, Namespace: release.Namespace, Action: preview.Action, Revision: preview.Revision, Resumes: preview.Resumes,
-		Objects: []Object{}, Hooks: []Hook{},
+		NeedsRetry: preview.NeedsRetry, Objects: []Object{}, Hooks: []Hook{},
 	}
 	r.add(create, preview.Definitions.Missing...)
 	r.add(change, preview.Definitions.Outdated...)
@@ -140,6 +142,8 @@ func (r *Report) Text(out term.Stream) string {
 	what := fmt.Sprintf("would %s, as revision %d", r.Action, r.Revision)
 	if r.Resumes {
 		what = fmt.Sprintf("would carry on the %s of revision %d", r.Action, r.Revision)
+	} else if r.NeedsRetry {
+		what = "was rolled back from these inputs. A retry " + what
 	} else if r.Action == "" {
 		what = fmt.Sprintf("would correct drift from revision %d", r.Revision)
 	}

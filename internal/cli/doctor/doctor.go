@@ -137,6 +137,11 @@ func (d *Doctor) diagnose(ctx context.Context, p *patient) *Release {
 func (d *Doctor) diagnoseSettled(ctx context.Context, p *patient) (*engine.Diagnosis, error) {
 	desired := &engine.Desired{Release: p.Release, Policy: d.Policy}
 	for range looks {
+		if p.History.Head().Busy() { // its hooks may run in another namespace than that of its records
+			if err := subject.Locate(ctx, d.View, desired, p.History); err != nil {
+				return nil, err
+			}
+		}
 		if len(p.facts) == len(p.History) {
 			diagnosis, err := d.Engine.NewDriver().Diagnose(ctx, d.View, desired, p.History, p.facts)
 			if !errors.Is(err, record.ErrStale) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/windvane-dev/windvane/internal/cli/suggest"
 	"github.com/windvane-dev/windvane/internal/cli/term"
 	"github.com/windvane-dev/windvane/internal/engine"
 )
@@ -15,8 +16,8 @@ type Report struct {
 	Releases []*Release `json:"releases"`
 	// Backup is the file that holds the records as they were.
 	Backup string `json:"backup,omitempty"`
-	// ContextFlags make a suggested kubectl command reach the same cluster.
-	ContextFlags string `json:"-"`
+	// Aim makes a suggested command reach the same cluster.
+	Aim suggest.Cluster `json:"-"`
 
 	fixing bool
 }
@@ -96,7 +97,7 @@ func (r *Report) Text(out term.Stream) string {
 		text.WriteString(".\n")
 	}
 	if r.Backup != "" {
-		fmt.Fprintf(&text, "The records were saved first. To put them back: kubectl replace --force -f %s%s\n", term.Quote(r.Backup), r.ContextFlags)
+		fmt.Fprintf(&text, "The records were saved first. To put them back: %s\n", r.Aim.Command("kubectl replace --force -f "+term.Quote(r.Backup)))
 	}
 	return text.String()
 }

@@ -48,7 +48,7 @@ func (o *Operation) Run(ctx context.Context) (engine.Outcome, error) {
 	watcher := kube.NewWatcher(r.wake)
 	defer watcher.Close()
 	r.view = watcher.View(o.Client)
-	o.Desired.Holder = record.Holder{ID: rand.Text(), Name: describeSelf()}
+	o.Desired.Holder.ID, o.Desired.Holder.Name = rand.Text(), describeSelf()
 	if err := r.persist(ctx, r.reach); err != nil {
 		return engine.Outcome{}, err
 	}
@@ -102,7 +102,7 @@ func (r *run) wake() {
 
 // join returns no ticket where there can be no queue. The engine still keeps commands apart there.
 func (r *run) join(ctx context.Context) (*queue.Ticket, error) {
-	release, holder := r.Desired.Release, r.Desired.Holder
+	release, holder := r.Desired.Storage(), r.Desired.Holder
 	ticket, err := queue.Join(ctx, r.Leases.Leases(release.Namespace), release.Name, queue.Member{ID: holder.ID, Name: holder.Name})
 	switch {
 	case apierrors.IsNotFound(err) || kube.IsNamespaceTerminating(err): // the chart may hold its namespace
@@ -163,7 +163,7 @@ func (r *run) drive(ctx context.Context) (engine.Outcome, error) {
 
 // PrepareFrom calls Prepare with the history as it is now.
 func (o *Operation) PrepareFrom(ctx context.Context, view *kube.View) error {
-	store := record.Store{View: view, Release: o.Desired.Release}
+	store := record.Store{View: view, Release: o.Desired.Storage()}
 	for {
 		history, err := store.History(ctx)
 		if err == nil {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/windvane-dev/windvane/internal/cli/helmargs"
+	"github.com/windvane-dev/windvane/internal/cli/subject"
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -30,6 +31,9 @@ func Reusing(desired *engine.Desired, reuse *helmargs.Reuse, given helmargs.Inpu
 		}
 		if prepared && uid == from {
 			return nil
+		}
+		if err := subject.Locate(ctx, store.View, desired, history); err != nil {
+			return err
 		}
 		inputs, err := reuse.Apply(ctx, store, base, given)
 		desired.Chart, desired.Values, prepared, from = inputs.Chart, inputs.Values, err == nil, uid

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/windvane-dev/windvane/internal/cli/subject"
-	"github.com/windvane-dev/windvane/internal/cli/term"
+	"github.com/windvane-dev/windvane/internal/cli/suggest"
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -24,6 +25,9 @@ import (
 )
 
 const readsAtOnce = 8
+
+// helmSuccess matches the descriptions that Helm gives a revision which has gone well.
+var helmSuccess = regexp.MustCompile(`^((Install|Upgrade|Uninstallation) complete|Rollback to \d+)$`)
 
 // The states that are not the engine's.
 const (
@@ -37,8 +41,8 @@ const (
 type Reader struct {
 	Engine *engine.Engine
 	View   *kube.View
-	// Suggest returns a windvane command about a release.
-	Suggest           func(verb string, release kube.Release) string
+	// Aim makes a suggested command reach the same cluster.
+	Aim               suggest.Cluster
 	StalePendingAfter time.Duration
 }
 
@@ -123,14 +127,17 @@ func (r *Reader) Describe(ctx context.Context, found *subject.Subject) (*Status,
 	return s, err
 }
 
-func (r *Reader) addHealth(ctx context.Context, s *Status, found *subject.Subject, revision *record.Revision) (err error) {
-	desired := r.desired(found.Release)
+func (r *Reader) addHealth(ctx context.Context, s *Status, found *subject.Subject, revision *record.Revision) error {
+	desired, err := r.desired(ctx, found)
+	if err != nil {
+		return err
+	}
 	if found.Object != nil {
 		desired.HealthRules = found.Object.HealthRules()
 	}
 	s.Unhealthy, s.Objects, err = r.Engine.NewDriver().Unready(ctx, r.View, desired, revision)
 	if _, corrupt := errors.AsType[*record.CorruptError](err); corrupt {
-		s.Next = append(s.Next, "a record is corrupt: "+r.Suggest("doctor", found.Release))
+		s.Next = append(s.Next, "a record is corrupt: "+r.suggest("doctor", found.Release))
 		return nil
 	} else if apierrors.IsForbidden(err) || errors.Is(err, record.ErrStale) {
 		return nil
@@ -141,8 +148,13 @@ func (r *Reader) addHealth(ctx context.Context, s *Status, found *subject.Subjec
 	return err
 }
 
-func (r *Reader) desired(release kube.Release) *engine.Desired {
-	return &engine.Desired{Release: release, Policy: engine.Policy{StalePendingAfter: r.StalePendingAfter}}
+func (r *Reader) desired(ctx context.Context, found *subject.Subject) (*engine.Desired, error) {
+	desired := &engine.Desired{Release: found.Release, Policy: engine.Policy{StalePendingAfter: r.StalePendingAfter}}
+	return desired, subject.Locate(ctx, r.View, desired, found.History)
+}
+
+func (r *Reader) suggest(verb string, release kube.Release) string {
+	return r.Aim.Command(suggest.About(verb, release))
 }
 
 // revision reads a record as it is now.
@@ -160,7 +172,7 @@ func (r *Reader) revision(ctx context.Context, release kube.Release, revision *r
 		return entry, nil //nolint:nilerr // that is the news about it
 	}
 	entry.Updated, entry.Description = stored.Info.LastDeployed, stored.Info.Description
-	if revision.Status == common.StatusFailed && revision.Journal == nil {
+	if revision.Journal == nil && !helmSuccess.MatchString(entry.Description) {
 		entry.Description = "See helm history" // another tool's error may quote a secret
 	}
 	if stored.Chart != nil && stored.Chart.Metadata != nil {
@@ -183,21 +195,21 @@ func (r *Reader) summary(ctx context.Context, found *subject.Subject) (*Status, 
 	}
 	if object := found.Object; object != nil {
 		s.ManagedBy = object.String()
-		s.fromObject(object)
+		s.fromObject(object, r.Aim)
 		return s, nil
 	}
 	if claim := found.History.Claim(); !claim.IsZero() {
 		s.ManagedBy = claim.String() + " (gone, or not readable)"
 	}
-	return s, r.fromRecords(ctx, s, found.Release, head)
+	return s, r.fromRecords(ctx, s, found)
 }
 
-func (s *Status) fromObject(object *subject.Object) {
+func (s *Status) fromObject(object *subject.Object, aim suggest.Cluster) {
 	state, message := objectState(object)
-	lines := strings.Split(message, "\n  ")
+	lines := strings.Split(aim.Within(message), "\n  ")
 	s.State, s.Message, s.Next = state.String(), lines[0], lines[1:]
 	if object.Suspended() {
-		s.State, s.Next = engine.Suspended.String(), append(s.Next, "to resume it: "+term.Program()+" resume "+object.Arguments())
+		s.State, s.Next = engine.Suspended.String(), append(s.Next, "to resume it: "+aim.Command("windvane resume "+object.Arguments()))
 	}
 }
 
@@ -206,6 +218,8 @@ func objectState(object *subject.Object) (engine.State, string) {
 	conditions := object.Status.Conditions
 	ready := meta.FindStatusCondition(conditions, controller.ConditionReady)
 	switch {
+	case !object.Reported() && object.Dormant():
+		return engine.Suspended, fmt.Sprintf("Nothing is done about generation %d while it is suspended.", object.Metadata.Generation)
 	case !object.Reported():
 		return engine.Working, fmt.Sprintf("No controller has reported on generation %d yet.", object.Metadata.Generation)
 	case object.RetryPending():
@@ -218,7 +232,8 @@ func objectState(object *subject.Object) (engine.State, string) {
 	return engine.Working, ready.Message
 }
 
-func (r *Reader) fromRecords(ctx context.Context, s *Status, release kube.Release, head *record.Revision) error {
+func (r *Reader) fromRecords(ctx context.Context, s *Status, found *subject.Subject) error {
+	release, head := found.Release, found.History.Head()
 	s.State, s.Message = engine.Stalled.String(), fmt.Sprintf("Revision %d is %s.", head.Number, cmp.Or(head.Status, common.StatusUnknown))
 	var failure *record.Failure
 	if head.Unfinished() {
@@ -227,8 +242,11 @@ func (r *Reader) fromRecords(ctx context.Context, s *Status, release kube.Releas
 	switch {
 	case failure != nil && head.Journal.Action == record.Uninstall:
 		s.Message, s.Next = failure.Message, []string{"to carry on: run the same windvane uninstall again"}
+		if options := head.Journal.Holder.Options; options != nil {
+			s.Next = []string{"to carry on: " + r.Aim.Command(suggest.Uninstall(release, options))}
+		}
 	case head.Busy():
-		return r.fromActivity(ctx, s, release, head)
+		return r.fromActivity(ctx, s, found)
 	case head.Deployed():
 		if s.State = stateDeployed; head.Journal != nil && head.Journal.Action == record.Rollback {
 			s.Message = fmt.Sprintf("Rolled back, as revision %d, because %s", head.Number, head.Journal.Cause)
@@ -237,19 +255,24 @@ func (r *Reader) fromRecords(ctx context.Context, s *Status, release kube.Releas
 		s.State = stateUninstalled
 	case head.Unfinished():
 		s.Message = fmt.Sprintf("The %s of revision %d was left unfinished.", head.Journal.Action, head.Number)
-		if s.Next = []string{"to carry it on: " + r.Suggest("retry", release)}; failure != nil {
+		if s.Next = []string{"to carry it on: " + r.suggest("retry", release)}; failure != nil {
 			s.Message = failure.Message
 		}
 	case head.Status == common.StatusFailed:
 		s.Next = []string{"to go forward: helm upgrade, or windvane deploy"}
 	default:
-		s.Next = []string{"to examine the records: " + r.Suggest("doctor", release)}
+		s.Next = []string{"to examine the records: " + r.suggest("doctor", release)}
 	}
 	return nil
 }
 
-func (r *Reader) fromActivity(ctx context.Context, s *Status, release kube.Release, head *record.Revision) error {
-	activity, err := r.Engine.NewDriver().Activity(ctx, r.View, r.desired(release), head)
+func (r *Reader) fromActivity(ctx context.Context, s *Status, found *subject.Subject) error {
+	release, head := found.Release, found.History.Head()
+	desired, err := r.desired(ctx, found)
+	if err != nil {
+		return err
+	}
+	activity, err := r.Engine.NewDriver().Activity(ctx, r.View, desired, head)
 	switch {
 	case errors.Is(err, record.ErrStale):
 		activity, err = engine.Activity{Live: true, Why: "its record has just changed"}, nil
@@ -261,9 +284,9 @@ func (r *Reader) fromActivity(ctx context.Context, s *Status, release kube.Relea
 		s.State = engine.Working.String()
 		return err
 	}
-	s.Next = []string{"to unlock the release: " + r.Suggest("doctor", release) + " --fix"}
+	s.Next = []string{"to unlock the release: " + r.Aim.Command(suggest.About("doctor", release)+" --fix")}
 	if head.Unfinished() && head.Journal.Action != record.Uninstall {
-		s.Next = slices.Insert(s.Next, 0, "to carry it on: "+r.Suggest("retry", release))
+		s.Next = slices.Insert(s.Next, 0, "to carry it on: "+r.suggest("retry", release))
 	}
 	return err
 }

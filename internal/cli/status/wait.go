@@ -126,7 +126,7 @@ func judgeObject(begun, now *subject.Object) Outcome {
 		return Overtaken
 	case state == engine.Ready:
 		return Deployed
-	case state == engine.Stalled, now.Suspended() && now.Reported():
+	case state == engine.Stalled, now.Suspended() && now.Reported(), now.Dormant():
 		return Failed
 	}
 	return ""

@@ -92,6 +92,9 @@ func (o *Object) Reported() bool {
 	return ready != nil && ready.ObservedGeneration == o.Metadata.Generation
 }
 
+// Dormant reports whether the object is a suspended HelmRelease, on which no controller reports.
+func (o *Object) Dormant() bool { return o.Ref.Group == fluxGroup && o.Suspended() }
+
 // HealthRules returns a Release's. If they are malformed, its status says so and there are none.
 func (o *Object) HealthRules() []health.Rule {
 	var object v1alpha1.Release

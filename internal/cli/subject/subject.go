@@ -31,26 +31,59 @@ type Subject struct {
 	Object *Object
 }
 
-// Find takes NAME, which is a Release or else a Helm release, or KIND[.GROUP]/NAME.
+// helmPrefix makes an argument name a Helm release, and no object.
+const helmPrefix = "helm/"
+
+// Find takes NAME, which is a Release or else a Helm release, helm/NAME, or KIND[.GROUP]/NAME.
 func Find(ctx context.Context, client *kube.Client, namespace, argument string) (*Subject, error) {
-	if kind, name, found := strings.Cut(argument, "/"); found {
+	if name, found := strings.CutPrefix(argument, helmPrefix); found {
+		return OfRelease(ctx, client, kube.Release{Namespace: namespace, Name: name})
+	} else if kind, name, found := strings.Cut(argument, "/"); found {
 		return findOfKind(ctx, client, kind, namespace, name)
 	}
+	namesake := kube.Release{Namespace: namespace, Name: argument}
 	object, refused := Read(ctx, client, kube.NewRef(ReleaseKind(), namespace, argument))
 	if object != nil {
+		if err := refuseAmbiguity(ctx, client, object, namesake); err != nil {
+			return nil, err
+		}
 		return ofObject(ctx, client, object)
 	} else if refused != nil && !apierrors.IsForbidden(refused) {
 		return nil, refused
 	}
-	s := &Subject{Release: kube.Release{Namespace: namespace, Name: argument}}
+	s, err := OfRelease(ctx, client, namesake)
+	if errors.Is(err, ErrNotFound) {
+		err = cmp.Or(refused, err)
+	}
+	return s, err
+}
+
+// OfRelease finds a Helm release, and the object that claims it.
+func OfRelease(ctx context.Context, client *kube.Client, release kube.Release) (*Subject, error) {
+	s := &Subject{Release: release}
 	err := s.readHistory(ctx, client)
 	if err == nil && len(s.History) == 0 {
-		err = cmp.Or(refused, fmt.Errorf("release %q %w in namespace %s", argument, ErrNotFound, namespace))
+		err = fmt.Errorf("release %q %w in namespace %s", release.Name, ErrNotFound, release.Namespace)
 	}
 	if err == nil {
 		s.Object, err = claimant(ctx, client, s.History.Claim())
 	}
 	return s, err
+}
+
+// refuseAmbiguity fails if a Helm release has the object's name, and is not the object's.
+func refuseAmbiguity(ctx context.Context, client *kube.Client, object *Object, namesake kube.Release) error {
+	if possible := chartutil.ValidateReleaseName(namesake.Name) == nil; !possible || object.Release() == namesake {
+		return nil
+	}
+	switch history, err := History(ctx, client, namesake); {
+	case apierrors.IsForbidden(err):
+		return nil // then only the object can be meant
+	case len(history) == 0 || history.Claim() == object.Owner():
+		return err
+	}
+	return fmt.Errorf("%q is ambiguous: say %s for the Release, whose Helm release is %s, or %s for Helm release %s",
+		namesake.Name, object, object.Release(), helmPrefix+namesake.Name, namesake)
 }
 
 func findOfKind(ctx context.Context, client *kube.Client, kind, namespace, name string) (*Subject, error) {

@@ -83,11 +83,14 @@ func Program() string {
 	switch {
 	case strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-"):
 		return "kubectl windvane"
-	case os.Getenv("HELM_PLUGIN_NAME") == "windvane":
+	case IsHelmPlugin():
 		return "helm windvane"
 	}
 	return "windvane"
 }
+
+// IsHelmPlugin reports whether Helm has started this binary.
+func IsHelmPlugin() bool { return os.Getenv("HELM_PLUGIN_NAME") == "windvane" }
 
 // Quote returns text as one word of a shell command.
 func Quote(text string) string {
