@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 
 const (
 	quietPeriod = 2 * time.Second
+	// busyShare is how much of a processor a quiet contender may use.
+	busyShare = 0.25
 	// longestSettling ends the wait for a contender that never falls quiet.
 	longestSettling = 45 * time.Second
 )
@@ -54,18 +57,17 @@ func (l auditLog) size() (int64, error) {
 	return info.Size(), nil
 }
 
-// whenQuiet reads the log once it has stopped growing.
-func (l auditLog) whenQuiet(ctx context.Context) (traffic, error) {
-	start := time.Now()
-	for size, grown := int64(-1), start; time.Since(grown) < quietPeriod && time.Since(start) < longestSettling; {
-		now, err := l.size()
-		if err != nil {
-			return traffic{}, err
+// whenQuiet reads the log once it has stopped growing, and the contender has stopped computing.
+func (l auditLog) whenQuiet(ctx context.Context, cpu cpuFunc) (traffic, error) {
+	start, size, used := time.Now(), int64(-1), 0.0
+	for active := start; time.Since(active) < quietPeriod && time.Since(start) < longestSettling; {
+		sizeNow, sizeErr := l.size()
+		usedNow, cpuErr := cpu()
+		if sizeNow != size || usedNow-used > busyShare*sampleInterval.Seconds() {
+			active = time.Now()
 		}
-		if now != size {
-			size, grown = now, time.Now()
-		}
-		if err := pause(ctx, sampleInterval); err != nil {
+		size, used = sizeNow, usedNow
+		if err := cmp.Or(sizeErr, cpuErr, pause(ctx, sampleInterval)); err != nil {
 			return traffic{}, err
 		}
 	}

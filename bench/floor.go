@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,7 +56,7 @@ func runFloor(ctx context.Context, t *trial) error {
 	}
 	return t.measure(ctx, func(ctx context.Context, r revision) error {
 		return t.forEachRelease(ctx, func(ctx context.Context, name string) error { return f.deploy(ctx, name, r) })
-	}, nil)
+	}, func() (float64, error) { return math.NaN(), nil })
 }
 
 func (f *floorClient) prepare(ctx context.Context) error {

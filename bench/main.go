@@ -98,7 +98,7 @@ func (s settings) run(ctx context.Context) error {
 			results[c.name] = append(results[c.name], r)
 		}
 	}
-	fmt.Printf("\n%d releases of %s, median of %d\n\n", s.releases, work.chart.Name, s.rounds)
+	fmt.Printf("\nChart: %s. Releases: %d. Median of %d.\n\n", work.chart.Name, s.releases, s.rounds)
 	return errors.Join(report(os.Stdout, contenders, results), failures)
 }
 

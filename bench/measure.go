@@ -13,8 +13,11 @@ import (
 // deployFunc takes every release to a revision, and returns when the contender says that all are there.
 type deployFunc func(context.Context, revision) error
 
-// measure runs the install and the upgrade. cpu, unless nil, returns the seconds that the contender has used so far.
-func (t *trial) measure(ctx context.Context, deploy deployFunc, cpu func() (float64, error)) error {
+// cpuFunc returns the seconds that the contender has used so far, or NaN if that is not measured.
+type cpuFunc func() (float64, error)
+
+// measure runs the install and the upgrade.
+func (t *trial) measure(ctx context.Context, deploy deployFunc, cpu cpuFunc) error {
 	before, err := t.totals(ctx, cpu)
 	if err != nil {
 		return err
@@ -41,11 +44,9 @@ func (t *trial) measure(ctx context.Context, deploy deployFunc, cpu func() (floa
 		}
 		t.result[phase.requests] = t.perRelease(float64(after.requests - before.requests))
 		t.result[phase.serverCPU] = t.perRelease(1000 * (after.serverCPU - before.serverCPU))
-		if cpu != nil {
-			t.result[phase.cpu] = t.perRelease(1000 * (after.cpu - before.cpu))
-		}
+		t.result[phase.cpu] = t.perRelease(1000 * (after.cpu - before.cpu))
 		// The contender's word is not taken.
-		if err := t.wantRecords(ctx, t.releases, fmt.Sprintf("status=deployed,version=%d", phase.revision)); err != nil {
+		if err := t.wantDeployed(ctx, phase.revision); err != nil {
 			return err
 		}
 		before = after
@@ -71,11 +72,11 @@ type totals struct {
 }
 
 // totals waits for the contender to fall quiet first, so that what it does after the last Ready counts too.
-func (t *trial) totals(ctx context.Context, cpu func() (float64, error)) (sum totals, err error) {
-	if sum.traffic, err = t.audit.whenQuiet(ctx); err != nil {
+func (t *trial) totals(ctx context.Context, cpu cpuFunc) (sum totals, err error) {
+	if sum.traffic, err = t.audit.whenQuiet(ctx, cpu); err != nil {
 		return sum, err
 	}
-	if sum.serverCPU, err = processes(controlPlane).cpu(); err == nil && cpu != nil {
+	if sum.serverCPU, err = processes(controlPlane).cpu(); err == nil {
 		sum.cpu, err = cpu()
 	}
 	return sum, err
@@ -109,6 +110,11 @@ func (t *trial) wantRecords(ctx context.Context, want int, selector string) erro
 		return fmt.Errorf("%d Helm records match %q, and %d should", got, selector, want)
 	}
 	return err
+}
+
+// wantDeployed accepts a later revision too: some peers upgrade again unasked.
+func (t *trial) wantDeployed(ctx context.Context, r revision) error {
+	return t.wantRecords(ctx, t.releases, fmt.Sprintf("status=deployed,version>%d", r-1))
 }
 
 func recordName(release string, r revision) string {

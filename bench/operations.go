@@ -21,8 +21,8 @@ func (o operator) measureRestart(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	return o.whileRunning(ctx, t, func(ctx context.Context, _ processes) error {
-		after, err := t.audit.whenQuiet(ctx)
+	return o.whileRunning(ctx, t, func(ctx context.Context, controller processes) error {
+		after, err := t.audit.whenQuiet(ctx, controller.cpu)
 		t.result[restartRequests] = t.perRelease(float64(after.requests - before.requests))
 		t.result[restartWrites] = float64(after.writes - before.writes)
 		if err != nil || t.idle == 0 {
@@ -44,18 +44,18 @@ func (o operator) measureOperations(ctx context.Context, t *trial) error {
 		return err
 	}
 	started := time.Now()
-	return o.whileRunning(ctx, t, func(ctx context.Context, _ processes) error {
+	return o.whileRunning(ctx, t, func(ctx context.Context, controller processes) error {
 		if err := t.awaitRecord(ctx, next); err != nil {
 			return err
 		}
 		t.result[changeInRestart] = time.Since(started).Seconds()
-		if _, err := t.audit.whenQuiet(ctx); err != nil {
+		if _, err := t.audit.whenQuiet(ctx, controller.cpu); err != nil {
 			return err
 		}
 		if err := t.measureDriftRepair(ctx); err != nil {
 			return err
 		}
-		if err := o.measureChangeInRollout(ctx, t, next); err != nil {
+		if err := o.measureChangeInRollout(ctx, t, controller, next); err != nil {
 			return err
 		}
 		return t.time(uninstallWall, func() error { return o.uninstall(ctx, t) })
@@ -63,7 +63,7 @@ func (o operator) measureOperations(ctx context.Context, t *trial) error {
 }
 
 // measureChangeInRollout asks for revision r of every release, and then for one more of the probe, which has r already.
-func (o operator) measureChangeInRollout(ctx context.Context, t *trial, r revision) error {
+func (o operator) measureChangeInRollout(ctx context.Context, t *trial, controller processes, r revision) error {
 	if err := o.writeAll(ctx, t, r); err != nil {
 		return err
 	}
@@ -81,10 +81,10 @@ func (o operator) measureChangeInRollout(ctx context.Context, t *trial, r revisi
 	}
 	t.result[overtaken] = float64(t.releases - begun)
 	return sandbox.Poll(ctx, func(ctx context.Context) error {
-		if _, err := t.audit.whenQuiet(ctx); err != nil {
+		if _, err := t.audit.whenQuiet(ctx, controller.cpu); err != nil {
 			return err
 		}
-		return t.wantRecords(ctx, t.releases, fmt.Sprintf("status=deployed,version>%d", r-1))
+		return t.wantDeployed(ctx, r)
 	})
 }
 
