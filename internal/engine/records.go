@@ -85,9 +85,12 @@ func (s *step) closeStale(ctx context.Context, revision *record.Revision) error 
 // these same inputs, asking for them again is a reason to retry at once.
 func (s *step) takeOver(ctx context.Context, revision *record.Revision) error {
 	journal := revision.Journal
+	options := journal.Holder.Options
 	journal.Holder, revision.Owner = s.holder(), s.claim()
 	if !s.desired.isCommand() {
 		journal.Retry = s.desired.Retry // what the object has long carried is no request about this operation
+	} else if journal.Action != record.Uninstall && !s.seen.made(revision) {
+		journal.Holder.Options = options // this command's are about the revision that it wants instead
 	}
 	again := s.seen.made(revision) && !journal.HasHook(record.HookUnknown)
 	if journal.Failure != nil && (again || journal.Action == record.Uninstall && !journal.HasHook(record.HookUnknown)) {

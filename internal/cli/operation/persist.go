@@ -3,10 +3,12 @@ package operation
 import (
 	"context"
 	"errors"
-	"net/url"
+	"io"
+	"net"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/windvane-dev/windvane/internal/kube"
 )
@@ -45,6 +47,6 @@ func (r *run) passes(err error) bool {
 	if _, answered := errors.AsType[*apierrors.StatusError](err); answered {
 		return !kube.IsRefusal(err) && !apierrors.IsUnauthorized(err)
 	}
-	_, unanswered := errors.AsType[*url.Error](err)
-	return unanswered && r.reached
+	_, unanswered := errors.AsType[net.Error](err) // also a time-out in the middle of an answer
+	return (unanswered || utilnet.IsProbableEOF(err) || errors.Is(err, io.ErrUnexpectedEOF)) && r.reached
 }
