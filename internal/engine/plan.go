@@ -157,7 +157,7 @@ func (s *step) takeStock(ctx context.Context, history record.History) (stock, er
 		}
 		all.refs = append(all.refs, refs...)
 	}
-	if first := history.InEffect(); len(first) == 0 || !first[0].HasInventory() {
+	if head := history.Head(); head == nil || !head.HasInventory() {
 		// The journal that knew of them is lost, or another tool has wiped it.
 		all.refs, all.kept = append(all.refs, s.desired.Memo.Inventory...), append(all.kept, s.desired.Memo.Kept...)
 	}

@@ -104,7 +104,15 @@ func (h History) Installed() History {
 func (h History) InEffect() History {
 	installed := h.Installed()
 	first := installed.Last(func(r *Revision) bool { return r.Deployed() || r.HasInventory() })
-	return installed[max(slices.Index(installed, first), 0):]
+	from := max(slices.Index(installed, first), 0)
+	if first != nil && !first.HasInventory() {
+		// The Helm CLI prunes against one revision, and not what a failed one of Windvane's just before it has applied.
+		before := installed[:from].Last(func(r *Revision) bool { return r.HasInventory() || r.Status != common.StatusFailed })
+		if before != nil && before.Status == common.StatusFailed {
+			from = slices.Index(installed, before)
+		}
+	}
+	return installed[from:]
 }
 
 // EverDeployed reports whether the records show that the release has been deployed.

@@ -1,6 +1,7 @@
 package recovery_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -8,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/windvane-dev/windvane/internal/sandbox/chartrepo"
 	"github.com/windvane-dev/windvane/internal/sandbox/node"
+	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
 	"github.com/windvane-dev/windvane/test/harness"
 )
 
@@ -99,4 +102,21 @@ func TestAHigherRevisionFromHelmRollbackIsYieldedTo(t *testing.T) {
 		s.WantHistory("shop", "superseded", "failed", "superseded", "deployed")
 		s.wantImage("shop:v2")
 	})
+}
+
+func TestWhatAFailedRevisionAppliedIsPrunedThoughHelmUpgradesOverIt(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, noMigration, chartrepo.Files{"templates/extra.yaml": `{{ if .Values.extra }}{apiVersion: v1, kind: ServiceAccount, metadata: {name: extra}}{{ end }}`})
+	c := s.installed()
+	c.Proxy.On(proxy.Is("patch", "releases/status", ""), proxy.Fail(http.StatusServiceUnavailable)) // so only the journal knows of it
+	s.want("values: {extra: true, label: not allowed}", "onFailure: Halt")
+	s.AwaitHistory("shop", "deployed", "failed")
+	c.Kill()
+	s.Helm3("upgrade", "shop", s.ChartURL("shop", "1.0.0"), "--set", "tag=theirs").Run()
+	s.Get("extra", &corev1.ServiceAccount{})
+
+	s.want()
+	s.StartController()
+	s.AwaitReady("shop")
+	s.AwaitGone("extra", &corev1.ServiceAccount{})
 }
