@@ -76,6 +76,10 @@ func (i Inspector) Preview(ctx context.Context, object *Object) (Preview, error)
 		return preview, nil
 	}
 	err = i.w.send(ctx, object, current, func(write kube.Write) (err error) {
+		if body, ok := write.Body.(map[string]any); ok {
+			// A dry run overwrites nothing, so it need not fail whenever a controller writes the object's status.
+			unstructured.RemoveNestedField(body, "metadata", "resourceVersion")
+		}
 		preview.After, err = i.w.View.DryRun(ctx, object.Ref, write)
 		return err
 	})
