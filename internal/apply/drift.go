@@ -60,10 +60,21 @@ type Preview struct {
 	Before, After map[string]any
 
 	manager string
+	// torn says that Before and After stem from different versions of the object.
+	torn bool
 }
 
 // Preview asks the API server what applying the object would give. It changes nothing.
 func (i Inspector) Preview(ctx context.Context, object *Object) (Preview, error) {
+	for try := 1; ; try++ {
+		// What someone writes between the read and the dry run would look like the manifest's doing.
+		if preview, err := i.preview(ctx, object); err != nil || !preview.torn || try == conflictTries {
+			return preview, err
+		}
+	}
+}
+
+func (i Inspector) preview(ctx context.Context, object *Object) (Preview, error) {
 	current := &liveBody{view: i.w.View, ref: object.Ref, live: &kube.Live{}}
 	before, err := current.read(ctx)
 	if before == nil {
@@ -83,6 +94,7 @@ func (i Inspector) Preview(ctx context.Context, object *Object) (Preview, error)
 		preview.After, err = i.w.View.DryRun(ctx, object.Ref, write)
 		return err
 	})
+	preview.torn = field(preview.After, "metadata", "resourceVersion") != before.GetResourceVersion()
 	preview.Before, preview.After = essence(before.Object), essence(preview.After)
 	return preview, Explain(object.Ref, err)
 }
