@@ -96,7 +96,7 @@ func (s *step) hookRefs(ctx context.Context, history record.History) []kube.Ref 
 	}
 	content, err := s.content(ctx, history.Head())
 	if err != nil {
-		return nil //nolint:nilerr // a record that cannot be read names no hooks
+		return nil // a record that cannot be read names no hooks
 	}
 	var refs []kube.Ref
 	for _, h := range content.Hooks {
@@ -114,7 +114,7 @@ func (s *step) unclaim(ctx context.Context, revision *record.Revision) error {
 	}
 	switch {
 	case revision.Newer != nil:
-		return nil
+		return nil //nolint:nilerr // a later Windvane's record is left as it is
 	case revision.Busy() && revision.Journal != nil && revision.Journal.Holder.ID == s.desired.Holder.ID:
 		revision.Journal.Abandoned = revision.Journal.Action == record.Uninstall // any other can still be resumed
 		return s.setStatus(ctx, revision, common.StatusFailed, title(revision.Journal.Action)+" left unfinished")

@@ -140,11 +140,12 @@ func (r *Report) Text(out term.Stream) string {
 		return fmt.Sprintf("%s: no changes. Revision %d is deployed with these inputs.\n", r.Name, r.Revision)
 	}
 	what := fmt.Sprintf("would %s, as revision %d", r.Action, r.Revision)
-	if r.Resumes {
+	switch {
+	case r.Resumes:
 		what = fmt.Sprintf("would carry on the %s of revision %d", r.Action, r.Revision)
-	} else if r.NeedsRetry {
+	case r.NeedsRetry:
 		what = "was rolled back from these inputs. A retry " + what
-	} else if r.Action == "" {
+	case r.Action == "":
 		what = fmt.Sprintf("would correct drift from revision %d", r.Revision)
 	}
 	summary := fmt.Sprintf("%s: %s: %d to create, %d to change, %d to prune, %d to keep, %d unchanged.", r.Name, what,

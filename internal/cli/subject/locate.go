@@ -18,7 +18,7 @@ func Locate(ctx context.Context, view *kube.View, desired *engine.Desired, histo
 		var secret struct {
 			Data map[string][]byte `json:"data"`
 		}
-		if _, err := view.Client.Get(ctx, store.Ref(revision.Number), &secret); err != nil {
+		if _, err := view.Get(ctx, store.Ref(revision.Number), &secret); err != nil {
 			return err
 		}
 		if payload, corrupt := record.DecodePayload(secret.Data["release"]); corrupt == nil {

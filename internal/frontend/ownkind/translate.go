@@ -33,7 +33,7 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	status, err := f.trustedStatus(ctx, pass)
 	if controller.Remember[memory](pass).untranslated = nil; err != nil {
 		controller.Remember[memory](pass).untranslated = &engine.Verdict{Reason: engine.ReasonRetrying, Message: err.Error() + ".", Next: shortestPause}
-		return nil
+		return nil //nolint:nilerr // Step reports it
 	}
 	saved := savedIn(status)
 	f.setDefaults(object, desired)
