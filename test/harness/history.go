@@ -78,19 +78,32 @@ func (s *Scenario) EditRecord(release, old, replacement string) {
 	s.t.Helper()
 	history := s.History(release)
 	secret := &history[len(history)-1].Secret
+	payload := s.Payload(secret)
+	if !bytes.Contains(payload, []byte(old)) {
+		s.t.Fatalf("the record %s does not hold %q", secret.Name, old)
+	}
+	s.SetPayload(secret, bytes.ReplaceAll(payload, []byte(old), []byte(replacement)))
+	s.Must(s.Client.Update(s.t.Context(), secret))
+}
+
+// Payload returns the JSON in a record's Secret.
+func (s *Scenario) Payload(secret *corev1.Secret) []byte {
+	s.t.Helper()
 	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(secret.Data["release"])))
 	s.Must(err)
 	payload, err := io.ReadAll(reader)
 	s.Must(err)
-	if !bytes.Contains(payload, []byte(old)) {
-		s.t.Fatalf("the record %s does not hold %q", secret.Name, old)
-	}
+	return payload
+}
+
+// SetPayload packs JSON into a record's Secret as Helm does. It does not save the Secret.
+func (s *Scenario) SetPayload(secret *corev1.Secret, payload []byte) {
+	s.t.Helper()
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
-	_, err = writer.Write(bytes.ReplaceAll(payload, []byte(old), []byte(replacement)))
+	_, err := writer.Write(payload)
 	s.Must(errors.Join(err, writer.Close()))
 	secret.Data["release"] = base64.StdEncoding.AppendEncode(nil, packed.Bytes())
-	s.Must(s.Client.Update(s.t.Context(), secret))
 }
 
 // CheckHistory returns an error unless the release's records have these statuses, oldest first.

@@ -1,8 +1,6 @@
 package operator
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	_ "embed"
 	"encoding/base64"
@@ -163,16 +161,12 @@ func (s *scenario) wantHidden(secret string, logs ...string) {
 // rewrite changes the payload of a record's Secret, which it does not save.
 func (s *scenario) rewrite(secret *corev1.Secret, edit func(release map[string]any)) {
 	s.t.Helper()
-	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(secret.Data["release"])))
-	s.Must(err)
 	var release map[string]any
-	s.Must(json.NewDecoder(unzipped).Decode(&release))
+	s.Must(json.Unmarshal(s.Payload(secret), &release))
 	edit(release)
-	var zipped bytes.Buffer
-	writer := gzip.NewWriter(&zipped)
-	s.Must(json.NewEncoder(writer).Encode(release))
-	s.Must(writer.Close())
-	secret.Data["release"] = base64.StdEncoding.AppendEncode(nil, zipped.Bytes())
+	payload, err := json.Marshal(release)
+	s.Must(err)
+	s.SetPayload(secret, payload)
 }
 
 func want[T comparable](t *testing.T, what string, got, wanted T) {

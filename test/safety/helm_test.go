@@ -1,11 +1,7 @@
 package safety
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/base64"
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 
@@ -188,18 +184,9 @@ func TestAnUnchangedObjectThatNeedsTheFallbackIsNotWrittenAgain(t *testing.T) {
 func (w *world) ageRecord() {
 	w.t.Helper()
 	record := w.History(shop)[0].Secret
-	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(record.Data["release"])))
-	w.Must(err)
-	payload, err := io.ReadAll(reader)
-	w.Must(err)
 	aged := strings.NewReplacer("policy/v1", "policy/v1beta1", "apps/v1", "extensions/v1beta1",
-		"apiVersion: v1, kind: ServiceAccount", "apiVersion: policy/v1beta1, kind: PodSecurityPolicy").Replace(string(payload))
-	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
-	_, err = io.WriteString(writer, aged)
-	w.Must(err)
-	w.Must(writer.Close())
-	record.Data["release"] = base64.StdEncoding.AppendEncode(nil, packed.Bytes())
+		"apiVersion: v1, kind: ServiceAccount", "apiVersion: policy/v1beta1, kind: PodSecurityPolicy").Replace(string(w.Payload(&record)))
+	w.SetPayload(&record, []byte(aged))
 	w.Must(w.Client.Update(w.t.Context(), &record))
 }
 
