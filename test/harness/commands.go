@@ -2,6 +2,8 @@ package harness
 
 import (
 	"context"
+	"io/fs"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -11,7 +13,11 @@ import (
 	"github.com/windvane-dev/windvane/internal/sandbox/process"
 )
 
-const logLinesShown = 150
+const (
+	logLinesShown = 150
+	// raceLog, with a process ID added, is where the race detector reports, in the scenario's home.
+	raceLog = "race"
+)
 
 // Command is a program that is ready to run in the scenario's namespace, with a private home.
 type Command struct {
@@ -43,8 +49,22 @@ func (s *Scenario) Program(path string, args ...string) Command {
 	// The test's context ends before its clean-up, which must still find a background process alive.
 	cmd := exec.CommandContext(context.WithoutCancel(s.t.Context()), path, args...)
 	cmd.Dir = s.home
-	cmd.Env = sandbox.Environment(s.kubeconfig, s.home)
+	// A program built with -race would otherwise sleep for a second before it exits.
+	cmd.Env = append(sandbox.Environment(s.kubeconfig, s.home), "GORACE=atexit_sleep_ms=0 log_path='"+filepath.Join(s.home, raceLog)+"'")
 	return Command{Cmd: cmd, scenario: s}
+}
+
+// wantNoRace fails the test if a program that was built with -race has found one. Its exit code would not tell,
+// since most are killed.
+func (s *Scenario) wantNoRace() {
+	home := os.DirFS(s.home)
+	names, err := fs.Glob(home, raceLog+".*")
+	s.Must(err)
+	for _, name := range names {
+		report, err := fs.ReadFile(home, name)
+		s.Must(err)
+		s.t.Errorf("%s:\n%s", name, report)
+	}
 }
 
 // Run returns the standard output of a command that must succeed.

@@ -58,6 +58,7 @@ func (s *Suite) Scenario(t *testing.T) *Scenario {
 		suite:     s,
 		home:      t.TempDir(),
 	}
+	t.Cleanup(scenario.wantNoRace)
 	t.Cleanup(scenario.Charts.Close)
 	scenario.kubeconfig = scenario.writeKubeconfig(s.sandbox.Config(), namespace)
 	scenario.Must(s.client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
