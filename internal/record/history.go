@@ -106,10 +106,9 @@ func (h History) InEffect() History {
 	first := installed.Last(func(r *Revision) bool { return r.Deployed() || r.HasInventory() })
 	from := max(slices.Index(installed, first), 0)
 	if first != nil && !first.HasInventory() {
-		// The Helm CLI prunes against one revision, and not what a failed one of Windvane's just before it has applied.
-		before := installed[:from].Last(func(r *Revision) bool { return r.HasInventory() || r.Status != common.StatusFailed })
-		if before != nil && before.Status == common.StatusFailed {
-			from = slices.Index(installed, before)
+		// The Helm CLI prunes against one revision, and not what a failed one of Windvane's has applied, however long ago.
+		if overrun := installed[:from].Last((*Revision).HasInventory); overrun != nil {
+			return append(History{overrun}, installed[from:]...)
 		}
 	}
 	return installed[from:]
@@ -134,8 +133,9 @@ func (h History) Surplus(limit int) History {
 		return nil
 	}
 	var surplus History
-	for _, revision := range h[:len(h)-max(len(h.InEffect()), 1)] {
-		if len(h)-len(surplus) > limit && !revision.Deployed() {
+	needed := h.InEffect()
+	for _, revision := range h[:len(h)-1] {
+		if len(h)-len(surplus) > limit && !revision.Deployed() && !slices.Contains(needed, revision) {
 			surplus = append(surplus, revision)
 		}
 	}

@@ -113,6 +113,7 @@ func TestWhatAFailedRevisionAppliedIsPrunedThoughHelmUpgradesOverIt(t *testing.T
 	s.AwaitHistory("shop", "deployed", "failed")
 	c.Kill()
 	s.Helm3("upgrade", "shop", s.ChartURL("shop", "1.0.0"), "--set", "tag=theirs").Run()
+	s.Helm3("upgrade", "shop", s.ChartURL("shop", "1.0.0"), "--set", "tag=theirs-again").Run()
 	s.Get("extra", &corev1.ServiceAccount{})
 
 	s.want()
