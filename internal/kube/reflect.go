@@ -143,8 +143,9 @@ func (d *eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 	}
 	switch event.Type {
 	case watch.Error:
-		// Whatever the cause, an expired resourceVersion above all, the Reflector lists again.
-		return event.Type, &metav1.Status{Status: metav1.StatusFailure, Reason: metav1.StatusReasonExpired, Code: http.StatusGone}, nil
+		// Whatever the cause, the answer is a plain listing. Told of an expired resourceVersion, the Reflector
+		// would ask for a streamed one again at once, and some API servers refuse every one of those this way.
+		return event.Type, &metav1.Status{Status: metav1.StatusFailure, Reason: metav1.StatusReasonInternalError, Code: http.StatusInternalServerError}, nil
 	case watch.Bookmark:
 		return event.Type, &summaryObject{ObjectMeta: event.Object.Metadata}, nil
 	default:
