@@ -36,7 +36,7 @@ type patchOperation struct {
 
 // setFinalizers fails if they have changed meanwhile, but not for any other edit of the object.
 func (p *Pass) setFinalizers(ctx context.Context, finalizers []string) error {
-	live, err := p.own().Write(ctx, p.ref(), kube.Write{Patch: types.JSONPatchType, Manager: fieldManager, Body: []patchOperation{
+	resourceVersion, err := p.own().Amend(ctx, p.ref(), kube.Write{Patch: types.JSONPatchType, Manager: fieldManager, Body: []patchOperation{
 		{"test", "/metadata/uid", p.Object.GetUID()},
 		{"test", "/metadata/finalizers", p.Object.GetFinalizers()},
 		{"add", "/metadata/finalizers", finalizers},
@@ -46,7 +46,7 @@ func (p *Pass) setFinalizers(ctx context.Context, finalizers []string) error {
 	} else if err != nil {
 		return fmt.Errorf("setting the finalizers: %w", err)
 	}
-	p.wrote(copyOf(p.Object), live)
+	p.wrote(copyOf(p.Object), resourceVersion)
 	p.Object.SetFinalizers(finalizers)
 	return nil
 }
@@ -56,8 +56,8 @@ func copyOf(object client.Object) client.Object {
 }
 
 // wrote makes object stand for the cached one until the cache has caught up with a write.
-func (p *Pass) wrote(object client.Object, live *kube.Live) {
-	object.SetResourceVersion(live.ResourceVersion)
+func (p *Pass) wrote(object client.Object, resourceVersion string) {
+	object.SetResourceVersion(resourceVersion)
 	p.Object, p.state.written = object, object
 }
 

@@ -101,9 +101,9 @@ func Remember[T any](p *Pass) *T {
 	return memory
 }
 
-// Notes returns a revision's NOTES.txt, masked. It costs a request.
-func (p *Pass) Notes(ctx context.Context, revision *record.Revision) (string, error) {
-	return p.state.driver.Notes(ctx, p.Target, &p.Desired, revision)
+// Notes returns the NOTES.txt of an outcome's highest revision, masked. It may cost a request.
+func (p *Pass) Notes(ctx context.Context, outcome *engine.Outcome) (string, error) {
+	return p.state.driver.Notes(ctx, p.Target, &p.Desired, outcome)
 }
 
 // Record returns a revision's whole record, which holds secrets. It costs a request.

@@ -18,11 +18,11 @@ import (
 // come changes, the newest first, so that one change need not queue behind a
 // rollout of a thousand. Last is the review of what was there at the start.
 const (
-	wakePriority   = math.MaxInt32
+	wakePriority   = math.MaxInt
 	reviewPriority = 0
 )
 
-func changePriority() int { return int(time.Now().Unix() % (wakePriority - 1)) }
+func changePriority() int { return int(time.Now().UnixMilli() % (wakePriority - 1)) }
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 

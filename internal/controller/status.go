@@ -89,14 +89,14 @@ func (p *Pass) writeStatus(ctx context.Context, outcome *engine.Outcome) error {
 	if err != nil || patch == nil || (sha256.Sum256(patch) == memory.patch && p.Object.GetResourceVersion() == memory.resourceVersion) {
 		return err
 	}
-	live, err := p.own().Write(ctx, p.ref(), statusWrite(p.Object, updated, patch))
+	resourceVersion, err := p.own().Amend(ctx, p.ref(), statusWrite(p.Object, updated, patch))
 	if apierrors.IsNotFound(err) && p.Desired.Deletion != nil {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("writing the status: %w", err)
 	}
-	p.wrote(updated, live)
-	memory.patch, memory.resourceVersion = sha256.Sum256(patch), live.ResourceVersion
+	p.wrote(updated, resourceVersion)
+	memory.patch, memory.resourceVersion = sha256.Sum256(patch), resourceVersion
 	return nil
 }
 

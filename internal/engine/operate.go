@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/hook"
@@ -98,7 +100,8 @@ func (s *step) conclude(ctx context.Context, revision *record.Revision, verdict 
 	switch left := time.Until(due); {
 	case due.IsZero() || revision.Live == nil:
 	case left <= 0:
-		s.plans = nil // this is a long wait
+		// This is a long wait. Only the revision's own plan is sure to be needed at its end, and worth its memory.
+		maps.DeleteFunc(s.plans, func(uid types.UID, _ *plan) bool { return uid != revision.Live.UID })
 		return nil, s.save(ctx, revision)
 	case waits:
 		waiting.Poll = min(cmp.Or(waiting.Poll, left), left)

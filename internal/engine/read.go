@@ -9,9 +9,12 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-// Notes returns a revision's NOTES.txt, masked and bounded.
-func (d *Driver) Notes(ctx context.Context, view *kube.View, desired *Desired, revision *record.Revision) (string, error) {
-	s := d.newStep(view, desired)
+// Notes returns the NOTES.txt of an outcome's highest revision, masked and bounded.
+func (d *Driver) Notes(ctx context.Context, view *kube.View, desired *Desired, outcome *Outcome) (string, error) {
+	s, revision := d.newStep(view, desired), outcome.History.Head()
+	if outcome.HeadPayload != nil {
+		s.remember(revision.Live.UID, &plan{payload: outcome.HeadPayload, content: outcome.HeadContent})
+	}
 	defer func() { d.memory.plans = nil }()
 	content, err := s.content(ctx, revision)
 	if err == nil {

@@ -127,21 +127,25 @@ func (c *Client) Get(ctx context.Context, ref Ref, into any) (*Live, error) {
 // is nil if there is no such object.
 func (c *Client) Metadata(ctx context.Context, ref Ref) (*metav1.ObjectMeta, error) {
 	req, _, err := c.objectRequest(ctx, http.MethodGet, ref)
-	var body []byte
+	var meta metav1.ObjectMeta
 	if err == nil {
-		body, err = send(ctx, req.SetHeader("Accept", acceptMetadata))
+		meta, err = sendForMetadata(ctx, req)
 	}
 	if IsGone(err) {
 		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", ref, err)
 	}
+	return &meta, nil
+}
+
+func sendForMetadata(ctx context.Context, req *rest.Request) (metav1.ObjectMeta, error) {
 	var object metav1.PartialObjectMetadata
+	body, err := send(ctx, req.SetHeader("Accept", acceptMetadata))
 	if err == nil {
 		err = json.Unmarshal(body, &object)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", ref, err)
-	}
-	return &object.ObjectMeta, nil
+	return object.ObjectMeta, err
 }
 
 // Write is a request that changes an object.
@@ -192,6 +196,16 @@ func (c *Client) Write(ctx context.Context, ref Ref, w Write) (*Live, error) {
 	}
 	live, _, err := c.sendForLive(ctx, req, resource)
 	return live, err
+}
+
+// Amend is Write for one who needs only the new resourceVersion, of an object that may be large.
+func (c *Client) Amend(ctx context.Context, ref Ref, w Write) (resourceVersion string, err error) {
+	req, _, err := c.writeRequest(ctx, ref, w)
+	if err != nil {
+		return "", err
+	}
+	meta, err := sendForMetadata(ctx, req)
+	return meta.ResourceVersion, err
 }
 
 // DryRun returns the object that w would give.

@@ -113,7 +113,7 @@ func (r *report) notesOf(ctx context.Context, deployed *record.Revision) (string
 		return shown, nil
 	}
 	if known.of != uid {
-		text, err := r.pass.Notes(ctx, deployed)
+		text, err := r.pass.Notes(ctx, r.outcome)
 		if err != nil {
 			return "", err
 		}
