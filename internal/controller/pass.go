@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -140,26 +139,12 @@ func (p *Pass) step(ctx context.Context) (engine.Outcome, error) {
 
 // withoutCluster is the outcome when there is no way to the release's cluster.
 func (p *Pass) withoutCluster(ctx context.Context, cause error) engine.Outcome {
-	outcome := engine.Outcome{Memo: p.Desired.Memo, Verdict: engine.Verdict{
-		State: engine.Stalled, Reason: engine.ReasonClusterUnavailable, Message: cause.Error() + ".", Next: inputRetry,
-	}}
-	deletion := p.Desired.Deletion
-	if deletion == nil {
-		return outcome
+	terminating := false
+	if p.Desired.Deletion != nil {
+		namespace, err := p.own().Look(ctx, kube.NewRef(kube.Namespace, "", p.Object.GetNamespace()))
+		terminating = err == nil && namespace != nil && namespace.Deleting
 	}
-	namespace, err := p.loop.Cluster.As(kube.Account{}).Look(ctx, kube.NewRef(kube.Namespace, "", p.Object.GetNamespace()))
-	terminating := err == nil && namespace != nil && namespace.Deleting
-	waited := time.Since(deletion.Since)
-	overdue := (deletion.GiveUpAfter > 0 && waited >= deletion.GiveUpAfter) ||
-		(deletion.Retries != nil && waited >= time.Duration(*deletion.Retries)*p.Desired.Operation.Timeout) // each timeout counts as a try
-	left := p.Desired.Memo.Inventory
-	if !deletion.Orphan && !terminating && !overdue && len(left) > 0 {
-		outcome.Message += "\n  to give up and leave the release: " + p.Desired.Remedies.GiveUp
-		return outcome
-	}
-	outcome.State, outcome.Reason = engine.Gone, engine.ReasonGaveUp
-	if len(left) > 0 {
-		outcome.Events = engine.GaveUpEvents(fmt.Sprintf("Gave up uninstalling Helm release %s: %v.", p.Desired.Release, cause), left)
-	}
+	outcome := p.Desired.Unreachable(cause, terminating)
+	outcome.Next = inputRetry
 	return outcome
 }

@@ -140,7 +140,7 @@ func (s *step) restoreDefinitions(ctx context.Context, revision *record.Revision
 	}
 	files, err := s.crdFiles(revision.Journal.Action)
 	if err == nil {
-		_, err = s.definitions.Apply(ctx, s.target, files, apply.CreateMissing)
+		_, err = s.engine.definitions.Apply(ctx, s.target, files, apply.CreateMissing)
 	}
 	return err
 }

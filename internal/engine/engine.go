@@ -50,8 +50,8 @@ func (e *Engine) NewDriver() *Driver { return &Driver{engine: e} }
 
 // step is one call of Step.
 type step struct {
-	*Engine
 	*memory
+	engine  *Engine
 	desired *Desired
 	view    *kube.View
 	store   record.Store
@@ -68,7 +68,7 @@ type step struct {
 
 func (d *Driver) newStep(view *kube.View, desired *Desired) *step {
 	return &step{
-		Engine: d.engine, memory: &d.memory, desired: desired, view: view,
+		engine: d.engine, memory: &d.memory, desired: desired, view: view,
 		store: record.Store{View: view, Release: desired.Storage()},
 		target: &apply.Target{
 			View: view, Release: desired.Release, Marks: desired.Marks, Ignore: desired.Ignore, KeepData: desired.KeepData,

@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -22,30 +20,6 @@ func (s *step) orphan(ctx context.Context) (*Verdict, error) {
 	message := fmt.Sprintf("Helm release %s is left as it is.", s.desired.Release)
 	s.tell(ReasonOrphaned, message)
 	return &Verdict{State: Gone, Reason: ReasonOrphaned, Message: message}, nil
-}
-
-// giveUp ends a deletion where it stands, and names all that is left.
-func (s *step) giveUp(ctx context.Context) (*Verdict, error) {
-	left, err := s.letGo(ctx, true)
-	if err != nil {
-		return nil, err
-	}
-	message := fmt.Sprintf("Gave up uninstalling Helm release %s.", s.desired.Release)
-	s.out.Events = append(s.out.Events, GaveUpEvents(message, left)...)
-	return &Verdict{State: Gone, Reason: ReasonGaveUp, Message: message}, nil
-}
-
-// GaveUpEvents lists all that a deletion has left. A long list is spread over several events rather than cut.
-func GaveUpEvents(message string, left []kube.Ref) []Event {
-	const perEvent = 10
-	if len(left) == 0 {
-		return []Event{{Warning: true, Reason: ReasonGaveUp, Message: message + " None of its objects is left."}}
-	}
-	var events []Event
-	for part := range slices.Chunk(left, perEvent) {
-		events = append(events, Event{Warning: true, Reason: ReasonGaveUp, Message: message + " Left: " + list(part) + "."})
-	}
-	return events
 }
 
 // letGo takes the owner's references off all that exists and its claim off the
@@ -122,56 +96,4 @@ func (s *step) unclaim(ctx context.Context, revision *record.Revision) error {
 		return s.save(ctx, revision)
 	}
 	return nil
-}
-
-// endDeletion ends a deletion that cannot go on, or has had its time.
-func (s *step) endDeletion(ctx context.Context, verdict *Verdict, err error) (*Verdict, error) {
-	deletion := s.desired.Deletion
-	if err == nil && verdict.State == Gone {
-		return verdict, nil
-	}
-	if apierrors.IsForbidden(err) && !s.desired.isCommand() {
-		switch memo := s.desired.Memo; {
-		case s.seen == nil && len(memo.Inventory) == 0 && s.desired.Marks.Owner == nil:
-			return &Verdict{State: Gone, Reason: ReasonUninstalled, Message: "Nothing was installed."}, nil
-		case deletion.Orphan:
-			return s.orphan(ctx)
-		case s.isStranded(ctx), deletion.Retries != nil && *deletion.Retries == 0:
-			return s.giveUp(ctx)
-		}
-	}
-	left, limited := s.untilGivingUp(verdict, err)
-	if limited && left <= 0 {
-		return s.giveUp(ctx)
-	}
-	s.deadline = left
-	return verdict, err
-}
-
-// untilGivingUp returns how long a deletion may still take, if that is limited. The time
-// runs from the start of the uninstall, so that one which begins late still has its turn.
-func (s *step) untilGivingUp(verdict *Verdict, err error) (left time.Duration, limited bool) {
-	deletion, timeout := s.desired.Deletion, s.operation().Timeout
-	journal := &record.Journal{Begun: deletion.Since}
-	if s.seen != nil && s.seen.uninstalling() != nil {
-		journal = s.seen.uninstalling().Journal
-	}
-	if limited = deletion.GiveUpAfter > 0; limited {
-		left = time.Until(journal.Begun.Add(deletion.GiveUpAfter))
-	}
-	blocked := err == nil && verdict.State == Stalled
-	if since := s.trouble.since; err != nil && !since.IsZero() {
-		blocked = time.Since(since) >= min(timeout, longestBackoff)
-	}
-	if deletion.Retries == nil || !blocked || journal.Failure != nil || timeout <= 0 {
-		return left, limited
-	}
-	// A hook that never ends or an API that never answers records no failure. Each timeout that it outlasts counts as one.
-	lasted := time.Since(journal.Begun)
-	if int(lasted/timeout) > *deletion.Retries {
-		return 0, true
-	} else if next := timeout - lasted%timeout; !limited || next < left {
-		left = next
-	}
-	return left, true
 }

@@ -121,13 +121,13 @@ func (s *step) prepare(ctx context.Context) (*proposal, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := s.definitions.Apply(ctx, s.target, files, apply.CreateMissing)
+	found, err := s.engine.definitions.Apply(ctx, s.target, files, apply.CreateMissing)
 	if err != nil {
 		return nil, err
 	}
 	p, err := s.propose(ctx)
 	if err == nil && s.desired.OperationFor(action).CRDs == UpgradeCRDs && len(found.Outdated) > 0 {
-		if found, err = s.definitions.Apply(ctx, s.target, files, apply.UpgradeOutdated); err != nil {
+		if found, err = s.engine.definitions.Apply(ctx, s.target, files, apply.UpgradeOutdated); err != nil {
 			return nil, err
 		}
 		if len(found.Denied) > 0 {

@@ -193,7 +193,7 @@ func (s *step) previewDefinitions(ctx context.Context, out *Preview, policy CRDP
 	if err != nil || policy == SkipCRDs {
 		return err
 	}
-	found, err := s.definitions.Apply(ctx, s.target, files, apply.LookOnly)
+	found, err := s.engine.definitions.Apply(ctx, s.target, files, apply.LookOnly)
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func (s *step) renderWithout(ctx context.Context, revision int, isUpgrade bool, 
 	}
 	desired, seen := s.desired, lookups{checked: time.Now(), answers: map[kube.Ref][sha256.Size]byte{}}
 	var mu sync.Mutex
-	result, err := s.renderer.Render(ctx, render.Request{
+	result, err := s.engine.renderer.Render(ctx, render.Request{
 		Chart: desired.Chart, Values: desired.Values, Options: desired.Render, PostRenderers: desired.PostRenderers,
 		Name: desired.Release.Name, Namespace: desired.Release.Namespace, Revision: revision, IsUpgrade: isUpgrade,
 		KubeVersion: served.KubeVersion, APIVersions: served.APIVersions,

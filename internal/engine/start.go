@@ -72,7 +72,7 @@ func (s *step) pack(ctx context.Context, p *proposal) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	payload, err := s.packer.Pack(head, content, &chart, s.desired.Chart.Digest)
+	payload, err := s.engine.packer.Pack(head, content, &chart, s.desired.Chart.Digest)
 	return &plan{payload, content, p.objects}, err
 }
 
