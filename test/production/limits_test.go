@@ -1,10 +1,13 @@
 package production
 
 import (
+	"debug/buildinfo"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -39,9 +42,17 @@ func (s *scenario) peakMemory(c *harness.Controller) int {
 func (s *scenario) wantMemoryBelow(c *harness.Controller, limit int) {
 	s.t.Helper()
 	peak := s.peakMemory(c)
-	if s.t.Logf("peak memory: %d MiB", peak); peak >= limit {
+	if s.t.Logf("peak memory: %d MiB", peak); peak >= limit && !s.detectsRaces() {
 		s.t.Errorf("want less than %d MiB", limit)
 	}
+}
+
+// detectsRaces reports whether the binary was built with -race, which multiplies its memory.
+func (s *scenario) detectsRaces() bool {
+	s.t.Helper()
+	info, err := buildinfo.ReadFile(s.Windvane().Cmd.Path)
+	s.Must(err)
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 func TestUnrelatedSecretsCostNoMemory(t *testing.T) {
