@@ -112,6 +112,7 @@ linters:
             - "**/internal/controller/**"
             - "!$test"
           deny:
+            - {pkg: github.com/windvane-dev/windvane/api, desc: imports point down}
             - {pkg: github.com/windvane-dev/windvane/operator, desc: imports point down}
             - {pkg: github.com/windvane-dev/windvane/internal/cli, desc: imports point down}
             - {pkg: github.com/windvane-dev/windvane/internal/frontend, desc: imports point down}
@@ -135,6 +136,7 @@ linters:
             - "**/internal/apply/**"
             - "**/internal/hook/**"
             - "**/internal/health/**"
+            - "**/internal/redact/**"
             - "!$test"
           deny:
             - {pkg: github.com/windvane-dev/windvane/api, desc: imports point down}
@@ -143,6 +145,63 @@ linters:
             - {pkg: github.com/windvane-dev/windvane/internal/frontend, desc: imports point down}
             - {pkg: github.com/windvane-dev/windvane/internal/controller, desc: imports point down}
             - {pkg: github.com/windvane-dev/windvane/internal/engine, desc: imports point down}
+        apply:
+          list-mode: lax
+          files:
+            - "**/internal/apply/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/hook, desc: imports point down}
+        health:
+          list-mode: lax
+          files:
+            - "**/internal/health/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/hook, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/apply, desc: imports point down}
+        record:
+          list-mode: lax
+          files:
+            - "**/internal/record/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/hook, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/apply, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/health, desc: imports point down}
+        render:
+          list-mode: lax
+          files:
+            - "**/internal/render/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/hook, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/apply, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/health, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/record, desc: imports point down}
+        source:
+          list-mode: lax
+          files:
+            - "**/internal/source/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/hook, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/apply, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/health, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/record, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/render, desc: imports point down}
+        redact:
+          list-mode: lax
+          files:
+            - "**/internal/redact/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/hook, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/apply, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/health, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/record, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/render, desc: imports point down}
+            - {pkg: github.com/windvane-dev/windvane/internal/source, desc: imports point down}
         kube:
           list-mode: lax
           files:
