@@ -2,64 +2,24 @@ package cli_test
 
 import (
 	"bytes"
-	"compress/gzip"
 	"crypto/rand"
-	"encoding/base64"
 	"encoding/json"
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
 	"github.com/windvane-dev/windvane/test/harness"
 )
 
 var manyReleases = flag.Int("releases", 51, "how many releases of 10 revisions TestDoctorReadsByPages makes")
-
-// stored is a record of Helm's, to make damaged histories from.
-type stored map[string]any
-
-func storedBy(s *harness.Scenario, release string) stored {
-	packed, err := base64.StdEncoding.DecodeString(string(s.History(release)[0].Secret.Data["release"]))
-	s.Must(err)
-	reader, err := gzip.NewReader(bytes.NewReader(packed))
-	s.Must(err)
-	var record stored
-	s.Must(json.NewDecoder(reader).Decode(&record))
-	return record
-}
-
-// as returns the Secret of another revision, an hour old. The status "corrupt" is a deployed one that is cut short.
-func (r stored) as(s *harness.Scenario, name string, number int, status string) *corev1.Secret {
-	label := strings.Replace(status, "corrupt", "deployed", 1)
-	record := maps.Clone(r)
-	record["name"], record["version"] = name, number
-	record["info"] = map[string]any{"status": label, "last_deployed": time.Now().Add(-time.Hour)}
-	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
-	s.Must(json.NewEncoder(writer).Encode(record))
-	s.Must(writer.Close())
-	if status == "corrupt" {
-		packed.Truncate(packed.Len() / 2)
-	}
-	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: s.Namespace, Name: fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, number),
-			Labels: map[string]string{"owner": "helm", "name": name, "version": strconv.Itoa(number), "status": label},
-		},
-		Type: "helm.sh/release.v1", Data: map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, packed.Bytes())},
-	}
-}
 
 type doctorReport struct {
 	Examined int
@@ -115,11 +75,11 @@ func TestHelmUpgradesAfterDoctorHasFixed(t *testing.T) {
 			t.Parallel()
 			s := suite.Scenario(t)
 			s.Helm3("install", "shop", chartPath(t)).Run()
-			record := storedBy(s, "shop")
+			record := s.Fields("shop")
 			record["manifest"] = fmt.Sprint(record["manifest"], c.manifest)
-			s.Delete("sh.helm.release.v1.shop.v1", &corev1.Secret{})
+			s.Delete(harness.RecordName("shop", 1), &corev1.Secret{})
 			for i, status := range strings.Fields(c.before) {
-				s.Must(s.Client.Create(t.Context(), record.as(s, "shop", i+1, status)))
+				s.Must(s.Client.Create(t.Context(), s.ForgeRecord(record, "shop", i+1, status)))
 			}
 
 			p := s.NewProxy("")
@@ -155,10 +115,10 @@ func TestDoctorLeavesWhatItCannotMend(t *testing.T) {
 	s := suite.Scenario(t)
 	noise := make([]byte, 700<<10)
 	rand.Read(noise)
-	s.Must(s.Client.Create(t.Context(), stored{"config": map[string]any{"blob": noise}}.as(s, "large", 1, "deployed")))
-	s.Must(s.Client.Create(t.Context(), stored{}.as(s, "lost", 1, "corrupt")))
-	s.Must(s.Client.Create(t.Context(), stored{}.as(s, "never", 1, "failed")))
-	s.Must(s.Client.Create(t.Context(), stored{}.as(s, "removed", 1, "uninstalled")))
+	s.Must(s.Client.Create(t.Context(), s.ForgeRecord(harness.Fields{"config": map[string]any{"blob": noise}}, "large", 1, "deployed")))
+	s.Must(s.Client.Create(t.Context(), s.ForgeRecord(nil, "lost", 1, harness.Corrupt)))
+	s.Must(s.Client.Create(t.Context(), s.ForgeRecord(nil, "never", 1, "failed")))
+	s.Must(s.Client.Create(t.Context(), s.ForgeRecord(nil, "removed", 1, "uninstalled")))
 
 	report, found, _ := examine(s, false, "--fix")
 	s.Must(harness.Equal(found, "LargeRecord CorruptRecord NoDeployedRevision"))
@@ -172,14 +132,14 @@ func TestDoctorLeavesWhatItCannotMend(t *testing.T) {
 func TestDoctorChangesNoRecordThatHasChanged(t *testing.T) {
 	t.Parallel()
 	s := suite.Scenario(t)
-	pending := stored{}.as(s, "shop", 1, "pending-install")
+	pending := s.ForgeRecord(nil, "shop", 1, "pending-install")
 	s.Must(s.Client.Create(t.Context(), pending))
 	p := s.NewProxy("")
 	held := p.On(proxy.Writes, proxy.Hold())
 	doctor := s.Through(p).Windvane("doctor", "--fix").Start()
 	s.AwaitHit(held)
 
-	committed := stored{}.as(s, "shop", 1, "deployed")
+	committed := s.ForgeRecord(nil, "shop", 1, "deployed")
 	s.Must(s.Client.Update(t.Context(), committed))
 	held.Remove()
 	if err := doctor.Wait(); err == nil || !strings.Contains(doctor.Log(), "run doctor again") {
@@ -192,12 +152,12 @@ func TestDoctorReadsByPages(t *testing.T) {
 	t.Parallel()
 	s := suite.Scenario(t)
 	s.Helm4("install", "shop", chartPath(t)).Run()
-	record := storedBy(s, "shop")
+	record := s.Fields("shop")
 	var group errgroup.Group
 	group.SetLimit(8)
 	for release := range *manyReleases {
 		for i, status := range append(slices.Repeat([]string{"superseded"}, 9), "deployed") {
-			secret := record.as(s, fmt.Sprint("shop-", release), i+1, status)
+			secret := s.ForgeRecord(record, fmt.Sprint("shop-", release), i+1, status)
 			group.Go(func() error { return s.Client.Create(t.Context(), secret) })
 		}
 	}

@@ -10,14 +10,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/distribution/distribution/v3/configuration"
-	"github.com/distribution/distribution/v3/registry/handlers"
-	_ "github.com/distribution/distribution/v3/registry/storage/driver/inmemory"
 	"github.com/google/go-cmp/cmp"
-	"github.com/sirupsen/logrus"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/windvane-dev/windvane/internal/sandbox/ociregistry"
 	"github.com/windvane-dev/windvane/test/flux/fluxsim"
 	"github.com/windvane-dev/windvane/test/harness"
 )
@@ -34,10 +31,7 @@ func (s scenario) startPeer(name string, args ...string) *harness.Process {
 
 // startSourceController offers the chart shop from the HelmRepository charts and the OCIRepository shop.
 func (s scenario) startSourceController() {
-	logrus.SetLevel(logrus.FatalLevel)
-	registry := httptest.NewServer(handlers.NewApp(s.t.Context(), &configuration.Configuration{
-		Storage: configuration.Storage{"inmemory": nil, "maintenance": {"uploadpurging": map[any]any{"enabled": false}}},
-	}))
+	registry := httptest.NewServer(ociregistry.New(s.t.Context()))
 	s.t.Cleanup(registry.Close)
 	repository := strings.Replace(registry.URL, "http", "oci", 1)
 	s.Helm4("pull", s.ChartURL("shop", "1.0.0")).Run()

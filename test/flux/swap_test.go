@@ -1,10 +1,7 @@
 package flux
 
 import (
-	"bytes"
-	"compress/gzip"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -35,10 +32,8 @@ const lease = "helm-controller-leader-election"
 func (s scenario) snapshotOf(ociDigest string) *helmv2.Snapshot {
 	s.t.Helper()
 	history := s.History("shop")
-	text, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(history[len(history)-1].Secret.Data["release"])))
-	s.Must(err)
 	var r helmrelease.Release
-	s.Must(json.NewDecoder(text).Decode(&r))
+	s.Must(json.Unmarshal(s.Payload(&history[len(history)-1].Secret), &r))
 	r.Info.RollbackRevision = 0
 	hooks := slices.DeleteFunc(r.Hooks, func(h *helmrelease.Hook) bool { return slices.Contains(h.Events, helmrelease.HookTest) })
 	var fields []any

@@ -9,9 +9,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -60,11 +65,11 @@ func (s *Scenario) History(release string) []Revision {
 }
 
 func (r *Revision) decode() error {
-	payload, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(r.Secret.Data["release"])))
+	payload, err := unpack(&r.Secret)
 	if err != nil {
 		return err
 	}
-	if err := json.NewDecoder(payload).Decode(r); err != nil {
+	if err := json.Unmarshal(payload, r); err != nil {
 		return err
 	}
 	if label := r.Secret.Labels["status"]; label != r.Info.Status {
@@ -89,11 +94,17 @@ func (s *Scenario) EditRecord(release, old, replacement string) {
 // Payload returns the JSON in a record's Secret.
 func (s *Scenario) Payload(secret *corev1.Secret) []byte {
 	s.t.Helper()
-	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(secret.Data["release"])))
-	s.Must(err)
-	payload, err := io.ReadAll(reader)
+	payload, err := unpack(secret)
 	s.Must(err)
 	return payload
+}
+
+func unpack(secret *corev1.Secret) ([]byte, error) {
+	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(secret.Data["release"])))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(reader)
 }
 
 // SetPayload packs JSON into a record's Secret as Helm does. It does not save the Secret.
@@ -103,7 +114,49 @@ func (s *Scenario) SetPayload(secret *corev1.Secret, payload []byte) {
 	writer := gzip.NewWriter(&packed)
 	_, err := writer.Write(payload)
 	s.Must(errors.Join(err, writer.Close()))
-	secret.Data["release"] = base64.StdEncoding.AppendEncode(nil, packed.Bytes())
+	secret.Data = map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, packed.Bytes())}
+}
+
+// Fields are all that a record holds, to make other histories from.
+type Fields map[string]any
+
+// Corrupt, as a status for ForgeRecord, gives a deployed record that is cut short.
+const Corrupt = "corrupt"
+
+// RecordName returns the name of a revision's Secret.
+func RecordName(release string, number int) string {
+	return fmt.Sprintf("sh.helm.release.v1.%s.v%d", release, number)
+}
+
+// Fields returns those of a release's oldest record.
+func (s *Scenario) Fields(release string) (fields Fields) {
+	s.t.Helper()
+	s.Must(json.Unmarshal(s.Payload(&s.History(release)[0].Secret), &fields))
+	return fields
+}
+
+// ForgeRecord returns the Secret, not yet saved, of a revision that Helm began a week ago.
+func (s *Scenario) ForgeRecord(from Fields, release string, number int, status string) *corev1.Secret {
+	s.t.Helper()
+	label, lastWeek := strings.Replace(status, Corrupt, "deployed", 1), time.Now().AddDate(0, 0, -7)
+	fields := Fields{}
+	maps.Copy(fields, from)
+	fields["name"], fields["version"] = release, number
+	fields["info"] = Fields{"status": label, "first_deployed": lastWeek, "last_deployed": lastWeek}
+	payload, err := json.Marshal(fields)
+	s.Must(err)
+	secret := &corev1.Secret{Type: "helm.sh/release.v1", ObjectMeta: metav1.ObjectMeta{
+		Namespace: s.Namespace, Name: RecordName(release, number),
+		Labels: map[string]string{
+			"owner": "helm", "name": release, "version": strconv.Itoa(number), "status": label,
+			"modifiedAt": strconv.FormatInt(time.Now().Unix(), 10), // which is no sign of life
+		},
+	}}
+	s.SetPayload(secret, payload)
+	if text := secret.Data["release"]; status == Corrupt {
+		secret.Data["release"] = text[:len(text)/8*4] // half, and still base64
+	}
+	return secret
 }
 
 // CheckHistory returns an error unless the release's records have these statuses, oldest first.

@@ -18,14 +18,9 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/armor"
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
-	"github.com/distribution/distribution/v3/configuration"
-	_ "github.com/distribution/distribution/v3/registry/auth/htpasswd"
-	"github.com/distribution/distribution/v3/registry/handlers"
-	_ "github.com/distribution/distribution/v3/registry/storage/driver/inmemory"
-	"github.com/sirupsen/logrus"
-	"golang.org/x/crypto/bcrypt"
 
 	"github.com/windvane-dev/windvane/internal/sandbox/chartrepo"
+	"github.com/windvane-dev/windvane/internal/sandbox/ociregistry"
 )
 
 const username, password = "alice", marker
@@ -93,14 +88,10 @@ func (s *scenario) startRepository() *privateSource {
 }
 
 func (s *scenario) startRegistry() *privateSource {
-	logrus.SetOutput(io.Discard)
-	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
+	registry, err := ociregistry.NewPrivate(s.t.Context(), s.t.TempDir(), username, password)
 	s.Must(err)
 	p := &privateSource{scenario: s, dir: s.t.TempDir()}
-	p.serve("oci", handlers.NewApp(s.t.Context(), &configuration.Configuration{
-		Auth:    configuration.Auth{"htpasswd": {"realm": "charts", "path": s.WriteFile("htpasswd", username+":"+string(hash))}},
-		Storage: configuration.Storage{"inmemory": nil, "maintenance": {"uploadpurging": map[any]any{"enabled": false}}},
-	}))
+	p.serve("oci", registry)
 	ca := s.WriteFile("ca.crt", string(certificateOf(p.server)))
 	p.upload = func(archive string) string {
 		push := s.Helm4("push", archive, p.url, "--ca-file", ca, "--username", username, "--password", password).Start()

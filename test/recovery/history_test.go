@@ -1,15 +1,10 @@
 package recovery_test
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/base64"
-	"encoding/json"
 	"net/http"
 	"slices"
 	"strconv"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,20 +15,13 @@ import (
 	"github.com/windvane-dev/windvane/test/harness"
 )
 
-// corrupt, as a status, makes a deployed record that cannot be read.
-const corrupt = "corrupt"
-
 // installWithHelm installs the shop with Helm 3, and replaces its history with
 // records from last week that have these statuses, numbered from first.
 func (s *shop) installWithHelm(first int, statuses ...string) {
 	s.t.Helper()
 	s.Helm3("install", "shop", s.ChartURL("shop", "1.0.0")).Run()
-	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(s.History("shop")[0].Secret.Data["release"])))
-	s.Must(err)
-	var release map[string]any
-	s.Must(json.NewDecoder(reader).Decode(&release))
+	release := s.Fields("shop")
 	s.Delete(recordName(1), &corev1.Secret{})
-	lastWeek := time.Now().AddDate(0, 0, -7)
 	hooks, _ := release["hooks"].([]any)
 	for _, hook := range hooks {
 		if fields, ok := hook.(map[string]any); ok {
@@ -41,21 +29,7 @@ func (s *shop) installWithHelm(first int, statuses ...string) {
 		}
 	}
 	for i, status := range statuses {
-		release["version"], release["info"] = first+i, map[string]any{"status": status, "first_deployed": lastWeek, "last_deployed": lastWeek}
-		var packed bytes.Buffer
-		writer := gzip.NewWriter(&packed)
-		s.Must(json.NewEncoder(writer).Encode(release))
-		s.Must(writer.Close())
-		if status == corrupt {
-			status = "deployed"
-			packed.Truncate(packed.Len() / 2)
-		}
-		s.Must(s.Client.Create(s.t.Context(), &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: recordName(first + i), Labels: map[string]string{
-				"owner": "helm", "name": "shop", "status": status, "version": strconv.Itoa(first + i), "modifiedAt": strconv.FormatInt(time.Now().Unix(), 10),
-			}},
-			Type: "helm.sh/release.v1", Data: map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, packed.Bytes())},
-		}))
+		s.Must(s.Client.Create(s.t.Context(), s.ForgeRecord(release, "shop", first+i, status)))
 	}
 }
 
@@ -87,8 +61,8 @@ func TestEveryHistoryConvergesAndLosesNothing(t *testing.T) {
 		"uninstalling":          {1, []string{"uninstalling"}, false},
 		"uninstalled":           {1, []string{"superseded", "uninstalled"}, false},
 		"two deployed":          {1, []string{"deployed", "deployed"}, false},
-		"corrupt head":          {1, []string{"superseded", corrupt}, false},
-		"corrupt earlier":       {1, []string{corrupt, "failed"}, false},
+		"corrupt head":          {1, []string{"superseded", harness.Corrupt}, false},
+		"corrupt earlier":       {1, []string{harness.Corrupt, "failed"}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -106,4 +106,4 @@ func (s *shop) uids() [3]types.UID {
 	return [3]types.UID{s.UID("shop", &corev1.Secret{}), s.UID("shop", &corev1.ConfigMap{}), s.UID("shop", &appsv1.Deployment{})}
 }
 
-func recordName(revision int) string { return fmt.Sprintf("sh.helm.release.v1.shop.v%d", revision) }
+func recordName(revision int) string { return harness.RecordName("shop", revision) }

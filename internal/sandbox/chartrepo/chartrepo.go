@@ -2,18 +2,12 @@
 package chartrepo
 
 import (
-	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -24,34 +18,6 @@ import (
 
 // IndexFile is the name under which the index is served.
 const IndexFile = "index.yaml"
-
-// Files is a chart: the content of each file by its path, such as "templates/job.yaml".
-type Files map[string]string
-
-// ReadDir reads a chart from a directory.
-func ReadDir(dir string) (Files, error) {
-	files, root := Files{}, os.DirFS(dir)
-	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		content, err := fs.ReadFile(root, name)
-		files[name] = string(content)
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("reading the chart in %s: %w", dir, err)
-	}
-	return files, nil
-}
-
-// With returns a copy of the chart with some files added or replaced.
-func (f Files) With(changes Files) Files {
-	merged := Files{}
-	maps.Copy(merged, f)
-	maps.Copy(merged, changes)
-	return merged
-}
 
 // metadata is a Chart.yaml or an entry of the index. It keeps whatever fields its author wrote.
 type metadata map[string]any
@@ -101,7 +67,7 @@ func (r *Repository) Publish(name, version string, files Files) error {
 	if err != nil {
 		return err
 	}
-	archive, err := pack(name, files.With(Files{"Chart.yaml": string(chartYAML)}))
+	archive, err := files.With(Files{"Chart.yaml": string(chartYAML)}).Pack(name)
 	if err != nil {
 		return fmt.Errorf("packing %s: %w", name, err)
 	}
@@ -158,21 +124,4 @@ func (r *Repository) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 	w.Header().Set("ETag", `"`+digest(content)+`"`)
 	http.ServeContent(w, req, file, time.Time{}, bytes.NewReader(content))
-}
-
-// pack gives the same bytes for the same files.
-func pack(name string, files Files) ([]byte, error) {
-	var archive bytes.Buffer
-	zipper := gzip.NewWriter(&archive)
-	writer := tar.NewWriter(zipper)
-	for _, file := range slices.Sorted(maps.Keys(files)) {
-		if err := writer.WriteHeader(&tar.Header{Name: path.Join(name, file), Mode: 0o644, Size: int64(len(files[file]))}); err != nil {
-			return nil, err
-		}
-		if _, err := writer.Write([]byte(files[file])); err != nil {
-			return nil, err
-		}
-	}
-	err := errors.Join(writer.Close(), zipper.Close())
-	return archive.Bytes(), err
 }
