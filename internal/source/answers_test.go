@@ -22,7 +22,7 @@ func pollUntilWoken(t *testing.T, f *Fetcher, ref Ref, meanwhile func()) (*Chart
 
 func TestPollDoesNotWaitForASlowSource(t *testing.T) {
 	s, release := newRepository(t), make(chan struct{})
-	s.add(t, "1.0.0")
+	s.add("1.0.0")
 	s.setIntercept(func(http.ResponseWriter, *http.Request) bool { <-release; return false })
 	_, err := pollUntilWoken(t, quickFetcher(), s.at("1.0.0"), func() { close(release) })
 	check(t, err)
@@ -33,9 +33,12 @@ func TestFailureIsCachedDuringItsBackoff(t *testing.T) {
 	s.goDown()
 	_, err := pollUntilWoken(t, f, s.at("1.0.0"), func() {})
 	wantError(t, err, passing, "503")
+	asked := s.count("index.yaml")
+	_, err = f.Poll(s.at("1.0.0"), nil)
+	wantError(t, err, passing, "503")
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if len(f.flights) != 0 || s.count("index.yaml") != 1 {
+	if len(f.flights) != 0 || s.count("index.yaml") != asked {
 		t.Error("the source was asked again")
 	}
 }
@@ -44,7 +47,7 @@ func TestPollRecoversFromAFailure(t *testing.T) {
 	eachSource(t, func(t *testing.T, s *testSource) {
 		f, ref, woken := NewFetcher(FetcherOptions{RefreshFloor: time.Nanosecond}), s.at("1.0.0"), make(chan struct{})
 		wantFailure(t, f, ref, passing, "not found")
-		s.add(t, "1.0.0")
+		s.add("1.0.0")
 		_, err := f.Poll(ref, func() { close(woken) })
 		wantError(t, err, passing, "not found")
 		<-woken
@@ -54,7 +57,7 @@ func TestPollRecoversFromAFailure(t *testing.T) {
 
 func TestStaleRangeIsServedWhileItIsRefreshed(t *testing.T) {
 	eachSource(t, func(t *testing.T, s *testSource) {
-		s.add(t, "1.0.0")
+		s.add("1.0.0")
 		f, ref := NewFetcher(FetcherOptions{RefreshFloor: time.Nanosecond}), s.at("1.x")
 		ref.MaxAge = time.Nanosecond
 		old := wantVersion(t, f, ref, "1.0.0")
@@ -66,7 +69,7 @@ func TestStaleRangeIsServedWhileItIsRefreshed(t *testing.T) {
 			}
 		}
 
-		s.add(t, "1.1.0")
+		s.add("1.1.0")
 		woken := make(chan struct{})
 		if must(f.Poll(ref, func() { close(woken) })) != old {
 			t.Fatal("Poll waited for the source")
@@ -83,7 +86,7 @@ func TestCacheThatIsTooSmallStillLetsEveryCallerThrough(t *testing.T) {
 	const charts = 5
 	woken := make(chan struct{}, charts)
 	for i := range charts {
-		s.add(t, fmt.Sprint("1.0.", i))
+		s.add(fmt.Sprint("1.0.", i))
 		if _, err := f.Poll(s.at(fmt.Sprint("1.0.", i)), func() { woken <- struct{}{} }); !errors.Is(err, ErrPending) {
 			t.Fatal(err)
 		}

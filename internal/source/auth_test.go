@@ -14,7 +14,7 @@ import (
 
 func TestPrivateChartIsServedOnlyToItsCredentials(t *testing.T) {
 	eachSource(t, func(t *testing.T, s *testSource) {
-		pin := s.publish("1.0.0", archiveOf(t, "1.0.0"), nil)
+		pin := s.publish("1.0.0", archiveOf("1.0.0"), nil)
 		f, pinned := quickFetcher(), s.at("1.0.0")
 		pinned.Digest = pin
 		for _, ref := range []Ref{s.at("1.0.0"), s.at("1.x"), pinned} {
@@ -31,7 +31,7 @@ func TestPrivateChartIsServedOnlyToItsCredentials(t *testing.T) {
 
 func TestOtherFormsOfLogin(t *testing.T) {
 	eachSource(t, func(t *testing.T, s *testSource) {
-		s.add(t, "1.0.0")
+		s.add("1.0.0")
 		host, login := s.Listener.Addr().String(), base64.StdEncoding.EncodeToString([]byte(user+":"+password))
 		ref := s.at("1.0.0")
 		for _, name := range []string{host, "https://" + host + "/v1/"} {
@@ -52,7 +52,7 @@ func TestOtherFormsOfLogin(t *testing.T) {
 
 func TestRegistryWithATokenService(t *testing.T) {
 	s := newRegistry(t)
-	s.add(t, "1.0.0", "1.1.0")
+	s.add("1.0.0", "1.1.0")
 	s.setIntercept(func(w http.ResponseWriter, r *http.Request) bool {
 		switch u, p, _ := r.BasicAuth(); {
 		case r.URL.Path == "/token" && u == user && p == password:
@@ -89,8 +89,8 @@ func elsewhere(t *testing.T, archive []byte) *testSource {
 
 func TestCredentialsDoNotFollowARedirect(t *testing.T) {
 	eachSource(t, func(t *testing.T, s *testSource) {
-		s.add(t, "1.0.0")
-		other, ref := elsewhere(t, archiveOf(t, "1.0.0")), s.at("1.0.0")
+		s.add("1.0.0")
+		other, ref := elsewhere(t, archiveOf("1.0.0")), s.at("1.0.0")
 		ref.Auth.Cert, ref.Auth.Key = clientCertificate()
 		s.setIntercept(func(w http.ResponseWriter, r *http.Request) bool {
 			if len(r.TLS.PeerCertificates) == 0 {
@@ -110,7 +110,7 @@ func TestCredentialsDoNotFollowARedirect(t *testing.T) {
 }
 
 func TestCredentialsDoNotFollowTheIndex(t *testing.T) {
-	s, other := newRepository(t), elsewhere(t, archiveOf(t, "1.0.0"))
+	s, other := newRepository(t), elsewhere(t, archiveOf("1.0.0"))
 	s.setIntercept(func(w http.ResponseWriter, r *http.Request) bool {
 		if got := r.Header.Get("Authorization"); got != "Bearer token" {
 			t.Errorf("the repository was shown %q", got)

@@ -43,7 +43,7 @@ func newClient(ctx context.Context, base *url.URL, a Auth) (*client, error) {
 		return nil, err
 	}
 	c := &client{base: base, login: login, own: newTransport(own), other: newTransport(other), tokens: auth.NewCache(), passLogin: a.PassCredentials}
-	c.http = &http.Client{Transport: c, CheckRedirect: checkRedirect}
+	c.http = &http.Client{Transport: paced(c), CheckRedirect: checkRedirect}
 	return c, nil
 }
 

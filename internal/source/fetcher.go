@@ -67,11 +67,6 @@ func (f *Fetcher) Fetch(ctx context.Context, ref Ref) (*Chart, error) {
 	return f.await(ctx, f.chartRequest(ref))
 }
 
-// FetchArtifact returns the chart in an artifact of Flux's source-controller, checked by its digest.
-func (f *Fetcher) FetchArtifact(ctx context.Context, url, digest string) (*Chart, error) {
-	return f.await(ctx, f.artifactRequest(url, digest))
-}
-
 // Download returns the file at a URL, such as a chart archive or values that a command names. Nothing is cached.
 func (f *Fetcher) Download(ctx context.Context, address string, a Auth) (data []byte, err error) {
 	location, err := parseURL(address)
@@ -104,7 +99,7 @@ func (f *Fetcher) LastError(ref Ref) error {
 	return f.answerFor(ref.key()).err
 }
 
-// PollArtifact is to FetchArtifact what Poll is to Fetch.
+// PollArtifact is Poll for the chart in an artifact of Flux's source-controller, which is checked by its digest.
 func (f *Fetcher) PollArtifact(url, digest string, wake func()) (*Chart, error) {
 	return f.poll(f.artifactRequest(url, digest), wake)
 }

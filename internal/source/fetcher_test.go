@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"github.com/opencontainers/go-digest"
+
+	"github.com/windvane-dev/windvane/internal/sandbox/chartrepo"
 )
 
 func TestChoosesVersionsByHelmsRules(t *testing.T) {
 	eachSource(t, func(t *testing.T, s *testSource) {
-		s.add(t, "1.2.0", "1.10.0", "1.9.0+build.7", "2.0.0", "2.1.0-rc.1", "0.9.0")
+		s.add("1.2.0", "1.10.0", "1.9.0+build.7", "2.0.0", "2.1.0-rc.1", "0.9.0")
 		f := quickFetcher()
 		for asked, want := range map[string]string{
 			"": "2.0.0", "1.x": "1.10.0", "~1.9": "1.9.0+build.7", "1.9.0+build.7": "1.9.0+build.7", "1.2": "1.2.0",
@@ -39,7 +41,7 @@ func TestChoosesVersionsByHelmsRules(t *testing.T) {
 
 func TestManyReleasesCauseOneDownload(t *testing.T) {
 	eachSource(t, func(t *testing.T, s *testSource) {
-		s.add(t, "1.0.0")
+		s.add("1.0.0")
 		f := quickFetcher()
 		charts := make([]*Chart, 60)
 		var group sync.WaitGroup
@@ -55,20 +57,20 @@ func TestManyReleasesCauseOneDownload(t *testing.T) {
 
 func TestVersionThatWasJustPublishedIsFound(t *testing.T) {
 	eachSource(t, func(t *testing.T, s *testSource) {
-		s.add(t, "1.0.0")
+		s.add("1.0.0")
 		f := quickFetcher()
 		wantVersion(t, f, s.at("1.x"), "1.0.0")
-		s.add(t, "1.1.0")
+		s.add("1.1.0")
 		wantVersion(t, f, s.at("1.x"), "1.0.0")
 		wantVersion(t, f, s.at("1.1.0"), "1.1.0")
-		s.add(t, "2.0.0")
+		s.add("2.0.0")
 		wantVersion(t, f, s.at("2.x"), "2.0.0")
 	})
 }
 
 func TestUnchangedIndexIsNotSentAgain(t *testing.T) {
 	s, f := newRepository(t), quickFetcher()
-	s.add(t, "1.0.0")
+	s.add("1.0.0")
 	ref := s.at("1.x")
 	ref.MaxAge = time.Nanosecond
 	first := wantVersion(t, f, ref, "1.0.0")
@@ -85,8 +87,8 @@ func TestUnchangedIndexIsNotSentAgain(t *testing.T) {
 
 func TestDigestPin(t *testing.T) {
 	eachSource(t, func(t *testing.T, s *testSource) {
-		pin := s.publish("1.0.0", archiveOf(t, "1.0.0"), nil)
-		s.add(t, "1.1.0")
+		pin := s.publish("1.0.0", archiveOf("1.0.0"), nil)
+		s.add("1.1.0")
 		f := quickFetcher()
 		wantVersion(t, f, s.at("1.1.0"), "1.1.0")
 		pinned := func(version, digest string) Ref {
@@ -105,11 +107,11 @@ func TestDigestPin(t *testing.T) {
 func TestProvenance(t *testing.T) {
 	author, stranger := newSigner(), newSigner()
 	eachSource(t, func(t *testing.T, s *testSource) {
-		good := archiveOf(t, "1.0.0")
+		good := archiveOf("1.0.0")
 		s.publish("1.0.0", good, author.sign(good, "1.0.0"))
-		s.publish("2.0.0", pack(t, "Chart.yaml", chartYAML("2.0.0"), "added", "x"), author.sign(archiveOf(t, "2.0.0"), "2.0.0"))
+		s.publish("2.0.0", pack(chartrepo.Files{"Chart.yaml": chartYAML("2.0.0"), "added": "x"}), author.sign(archiveOf("2.0.0"), "2.0.0"))
 		s.publish("3.0.0", good, author.sign(good, "1.0.0"))
-		s.add(t, "4.0.0")
+		s.add("4.0.0")
 		f := quickFetcher()
 		verified := func(version string, keyring []byte) Ref {
 			ref := s.at(version)
@@ -129,7 +131,7 @@ func TestProvenance(t *testing.T) {
 
 func TestRegistryOnLoopbackMaySpeakPlainHTTP(t *testing.T) {
 	s := newRegistry(t)
-	s.add(t, "1.0.0")
+	s.add("1.0.0")
 	plain := httptest.NewUnstartedServer(s.Config.Handler)
 	plain.Config.ErrorLog = log.New(io.Discard, "", 0)
 	plain.Start()
@@ -150,7 +152,7 @@ func TestBadDownloadsArePermanent(t *testing.T) {
 }
 
 func TestArtifactIsCheckedByDigest(t *testing.T) {
-	archive, requests := archiveOf(t, "1.0.0"), make(chan string, 10)
+	archive, requests := archiveOf("1.0.0"), make(chan string, 10)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests <- r.URL.Path
 		w.Header().Set("Content-Encoding", "gzip")
@@ -158,16 +160,17 @@ func TestArtifactIsCheckedByDigest(t *testing.T) {
 	}))
 	defer server.Close()
 	f, sum := quickFetcher(), digest.FromBytes(archive).String()
-	first := must(f.FetchArtifact(t.Context(), server.URL+"/a.tgz", sum))
-	if must(f.FetchArtifact(t.Context(), server.URL+"/b.tgz", sum)) != first || len(requests) != 1 {
+	fetch := func(url, digest string) (*Chart, error) { return f.await(t.Context(), f.artifactRequest(url, digest)) }
+	first := must(fetch(server.URL+"/a.tgz", sum))
+	if must(fetch(server.URL+"/b.tgz", sum)) != first || len(requests) != 1 {
 		t.Errorf("one archive under two names took %d requests", len(requests))
 	}
 	if chart, err := f.PollArtifact(server.URL+"/a.tgz", sum, nil); chart != first {
 		t.Errorf("polling gave %v", err)
 	}
-	must(f.FetchArtifact(t.Context(), server.URL+"/a.tgz", digest.SHA512.FromBytes(archive).String()))
-	_, err := f.FetchArtifact(t.Context(), server.URL+"/a.tgz", digest.FromString("other").String())
+	must(fetch(server.URL+"/a.tgz", digest.SHA512.FromBytes(archive).String()))
+	_, err := fetch(server.URL+"/a.tgz", digest.FromString("other").String())
 	wantError(t, err, permanent, "has the digest "+sum)
-	_, err = f.FetchArtifact(t.Context(), server.URL+"/a.tgz", "")
+	_, err = fetch(server.URL+"/a.tgz", "")
 	wantError(t, err, permanent, "digest")
 }

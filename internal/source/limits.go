@@ -25,6 +25,10 @@ const (
 
 	maxProvenanceBytes = 1 * mib
 	maxManifestBytes   = 4 * mib
+	// maxTagPageBytes holds MaxTags of the longest tags: some registries send all in one page.
+	maxTagPageBytes = 16 * mib
+	// maxIndexedManifests is how far into an image index a chart is looked for.
+	maxIndexedManifests = 32
 )
 
 func overLimit(what string, limit int64) error {

@@ -10,9 +10,11 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+
+	"github.com/windvane-dev/windvane/internal/sandbox/chartrepo"
 )
 
-func sampleFiles(t testing.TB) fstest.MapFS {
+func sampleFiles() fstest.MapFS {
 	files := fstest.MapFS{}
 	for name, content := range map[string]string{
 		"Chart.yaml":              "# a comment\n" + chartYAML("1.0.0"),
@@ -26,7 +28,7 @@ func sampleFiles(t testing.TB) fstest.MapFS {
 		"build/out":               "ignored",
 		"charts/db/Chart.yaml":    "apiVersion: v2\nname: db\nversion: 1.0.0\n",
 		"charts/db/values.yaml":   "size: 1\n",
-		"charts/packed-2.0.0.tgz": string(pack(t, "Chart.yaml", "apiVersion: v2\nname: packed\nversion: 2.0.0\n", "templates/c.yaml", "c")),
+		"charts/packed-2.0.0.tgz": string(pack(chartrepo.Files{"Chart.yaml": "apiVersion: v2\nname: packed\nversion: 2.0.0\n", "templates/c.yaml": "c"})),
 	} {
 		files[name] = &fstest.MapFile{Data: []byte(content)}
 	}
@@ -34,7 +36,7 @@ func sampleFiles(t testing.TB) fstest.MapFS {
 }
 
 func TestDigestDoesNotDependOnPackaging(t *testing.T) {
-	files, dir := sampleFiles(t), t.TempDir()
+	files, dir := sampleFiles(), t.TempDir()
 	want := must(LoadFS(files)).Digest
 	check(t, os.CopyFS(filepath.Join(dir, "app"), files))
 	packaged := must(chartutil.Save(must(loader.Load(filepath.Join(dir, "app"))), dir))
@@ -46,12 +48,12 @@ func TestDigestDoesNotDependOnPackaging(t *testing.T) {
 }
 
 func TestDigestCoversEveryFileThatIsNotIgnored(t *testing.T) {
-	original := must(LoadFS(sampleFiles(t)))
+	original := must(LoadFS(sampleFiles()))
 	for name, changes := range map[string]bool{
 		"Chart.yaml": true, "values.yaml": true, "values.schema.json": true, "templates/a.yaml": true, "files/b.txt": true,
 		"charts/db/Chart.yaml": true, "charts/db/values.yaml": true, "old.bak": false, "build/out": false, "templates/.swap": false,
 	} {
-		files := sampleFiles(t)
+		files := sampleFiles()
 		files[name].Data = append(files[name].Data, "description: x\n"...)
 		if changed := must(LoadFS(files)).Digest != original.Digest; changed != changes {
 			t.Errorf("after a change to %s, the digest changed: %v", name, changed)
@@ -77,27 +79,28 @@ func TestDirectoryMayHoldLinks(t *testing.T) {
 }
 
 func TestBadChartsAreRefused(t *testing.T) {
-	with := func(files ...string) []byte { return pack(t, append(files, "Chart.yaml", chartYAML("1.0.0"))...) }
-	half := string(with("big", strings.Repeat("0", MaxUnpackedBytes/2)))
-	nested := with()
+	type files = chartrepo.Files
+	with := func(more files) []byte { return pack(files{"Chart.yaml": chartYAML("1.0.0")}.With(more)) }
+	half := string(with(files{"big": strings.Repeat("0", MaxUnpackedBytes/2)}))
+	nested := with(nil)
 	for range MaxSubchartDepth + 1 {
-		nested = with("charts/app.tgz", string(nested))
+		nested = with(files{"charts/app.tgz": string(nested)})
 	}
-	var many []string
+	many := files{}
 	for i := range MaxChartFiles {
-		many = append(many, fmt.Sprint(i), "")
+		many[fmt.Sprint(i)] = ""
 	}
 	for mention, archive := range map[string][]byte{
-		"Chart.yaml file is missing":                 pack(t, "values.yaml", ""),
-		`apiVersion "v3"`:                            pack(t, "Chart.yaml", "apiVersion: v3\nname: app\nversion: 1.0.0"),
-		"values.yaml":                                with("values.yaml", "a: [1"),
-		"parent directory":                           with("../../x", ""),
-		"unexpected EOF":                             with()[:60],
-		"unpacked chart is larger than the limit":    with("charts/a.tgz", half, "charts/b/charts/c.tgz", half),
+		"Chart.yaml file is missing":                 pack(files{"values.yaml": ""}),
+		`apiVersion "v3"`:                            pack(files{"Chart.yaml": "apiVersion: v3\nname: app\nversion: 1.0.0"}),
+		"values.yaml":                                with(files{"values.yaml": "a: [1"}),
+		"parent directory":                           with(files{"../../x": ""}),
+		"unexpected EOF":                             with(nil)[:60],
+		"unpacked chart is larger than the limit":    with(files{"charts/a.tgz": half, "charts/b/charts/c.tgz": half}),
 		"nested deeper than the limit":               nested,
-		"limit of 20000 files":                       with(many...),
-		"charts/db/values.yaml is larger":            with("charts/db/values.yaml", strings.Repeat("#", MaxYAMLBytes+1)),
-		"values.yaml, with its aliases expanded, is": with("values.yaml", "a: &a "+strings.Repeat("x", mib)+"\nb: [*a, *a, *a, *a]"),
+		"limit of 20000 files":                       with(many),
+		"charts/db/values.yaml is larger":            with(files{"charts/db/values.yaml": strings.Repeat("#", MaxYAMLBytes+1)}),
+		"values.yaml, with its aliases expanded, is": with(files{"values.yaml": "a: &a " + strings.Repeat("x", mib) + "\nb: [*a, *a, *a, *a]"}),
 	} {
 		_, err := LoadArchive(archive)
 		wantError(t, err, permanent, mention)

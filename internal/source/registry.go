@@ -2,30 +2,18 @@ package source
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"path"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry"
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/errcode"
-)
-
-const (
-	chartMediaType       = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
-	legacyChartMediaType = "application/tar+gzip"
-	provenanceMediaType  = "application/vnd.cncf.helm.chart.provenance.v1.prov"
 )
 
 // fromRegistry finds a chart in an OCI registry. One on loopback may speak plain HTTP.
@@ -34,7 +22,7 @@ func (f *Fetcher) fromRegistry(ctx context.Context, c *client, q query, since ti
 	if err := reference.Validate(); err != nil {
 		return result{}, permanentError{err}
 	}
-	repository := &remote.Repository{Reference: reference, PlainHTTP: q.Auth.PlainHTTP, Client: &auth.Client{
+	repository := &remote.Repository{Reference: reference, PlainHTTP: q.Auth.PlainHTTP, MaxMetadataBytes: maxTagPageBytes, Client: &auth.Client{
 		Client:     c.http,
 		Header:     http.Header{"User-Agent": {userAgent}},
 		Credential: auth.StaticCredential(reference.Registry, c.login),
@@ -68,20 +56,18 @@ func (f *Fetcher) pull(ctx context.Context, repository *remote.Repository, q que
 	if err != nil {
 		return result{}, err
 	}
-	descriptor, body, err := repository.FetchReference(ctx, reference)
+	found, err := readManifest(ctx, repository, reference)
 	if err != nil {
 		return result{}, err
 	}
-	data, err := readVerified(body, descriptor, "the manifest", maxManifestBytes)
-	if err != nil {
-		return result{}, err
-	}
-	var manifest ocispec.Manifest
-	if err := json.Unmarshal(data, &manifest); err != nil {
-		return result{}, permanentf("reading the manifest: %w", err)
-	}
-	key := chartKey{scope: q.scope(), content: q.Name + "@" + descriptor.Digest.String(), keyring: q.key().keyring}
-	chart, err := f.loadOnce(key, func() ([]byte, error) { return pullArchive(ctx, repository, manifest, q) })
+	key := chartKey{scope: q.scope(), content: q.Name + "@" + found.digest.String(), keyring: q.key().keyring}
+	chart, err := f.loadOnce(key, func() ([]byte, error) {
+		layers, err := found.chartLayers(ctx, repository)
+		if err != nil {
+			return nil, err
+		}
+		return pullArchive(ctx, repository, layers, q)
+	})
 	if err == nil && q.Digest != "" && !q.versions.admits(chart.Helm.Metadata.Version) {
 		return result{}, permanentf("the pinned digest is that of version %s", chart.Helm.Metadata.Version)
 	}
@@ -120,55 +106,4 @@ func readTags(ctx context.Context, repository *remote.Repository, q query) (*lis
 		return nil
 	})
 	return &listing{offers: map[string][]offer{q.Name: offers}}, err
-}
-
-func pullArchive(ctx context.Context, repository *remote.Repository, manifest ocispec.Manifest, q query) ([]byte, error) {
-	pullLayer := func(what string, limit int64, mediaTypes ...string) ([]byte, error) {
-		i := slices.IndexFunc(manifest.Layers, func(layer ocispec.Descriptor) bool { return slices.Contains(mediaTypes, layer.MediaType) })
-		if i < 0 {
-			return nil, permanentf("%s is missing: the manifest has no layer of type %s", what, mediaTypes[0])
-		}
-		layer := manifest.Layers[i]
-		if layer.Size > limit {
-			return nil, overLimit(what, limit)
-		}
-		if err := layer.Digest.Validate(); err != nil {
-			return nil, permanentf("reading the manifest: %w", err)
-		}
-		body, err := repository.Blobs().Fetch(ctx, layer)
-		if err != nil {
-			return nil, err
-		}
-		return readVerified(body, layer, what, limit)
-	}
-	archive, err := pullLayer("the chart archive", MaxArchiveBytes, chartMediaType, legacyChartMediaType)
-	if err != nil || q.Keyrings == nil {
-		return archive, err
-	}
-	signed, err := pullLayer("the provenance file", maxProvenanceBytes, provenanceMediaType)
-	if err != nil {
-		return nil, err
-	}
-	chart, err := LoadArchive(archive)
-	if err != nil {
-		return nil, err
-	}
-	// The name and version are the ones asked for, so that one signed chart cannot stand in for another.
-	version := chart.Helm.Metadata.Version
-	if !q.versions.admits(version) {
-		return nil, permanentf("verifying provenance: the tag holds version %s", version)
-	}
-	return archive, verifyProvenance(archive, signed, path.Base(q.Name)+"-"+version+".tgz", q.Keyrings)
-}
-
-func readVerified(body io.ReadCloser, descriptor ocispec.Descriptor, what string, limit int64) ([]byte, error) {
-	defer body.Close()
-	if descriptor.Size > limit {
-		return nil, overLimit(what, limit)
-	}
-	data, err := content.ReadAll(body, descriptor)
-	if errors.Is(err, content.ErrMismatchedDigest) {
-		return nil, permanentf("%s does not match its digest %s", what, descriptor.Digest)
-	}
-	return data, err
 }

@@ -2,28 +2,22 @@ package source
 
 import (
 	"bytes"
-	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/distribution/distribution/v3/configuration"
-	_ "github.com/distribution/distribution/v3/registry/auth/htpasswd"
-	"github.com/distribution/distribution/v3/registry/handlers"
-	_ "github.com/distribution/distribution/v3/registry/storage/driver/inmemory"
 	"github.com/opencontainers/go-digest"
-	"github.com/sirupsen/logrus"
-	"golang.org/x/crypto/bcrypt"
 	helmregistry "helm.sh/helm/v4/pkg/registry"
+
+	"github.com/windvane-dev/windvane/internal/sandbox/ociregistry"
 )
 
 // testSource is a repository or a registry on loopback, with TLS and a password.
@@ -83,9 +77,9 @@ func (s *testSource) count(part string) (n int) {
 	return n
 }
 
-func (s *testSource) add(t testing.TB, versions ...string) {
+func (s *testSource) add(versions ...string) {
 	for _, version := range versions {
-		s.publish(version, archiveOf(t, version), nil)
+		s.publish(version, archiveOf(version), nil)
 	}
 }
 
@@ -124,14 +118,8 @@ func newRepository(t testing.TB) *testSource {
 
 // newRegistry runs the CNCF registry, and pushes to it with Helm's own client. It lists two tags a page.
 func newRegistry(t testing.TB) *testSource {
-	logrus.SetOutput(io.Discard)
 	dir := t.TempDir()
-	htpasswd := filepath.Join(dir, "htpasswd")
-	check(t, os.WriteFile(htpasswd, append([]byte(user+":"), must(bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost))...), 0o600))
-	app := handlers.NewApp(context.Background(), &configuration.Configuration{
-		Storage: configuration.Storage{"inmemory": nil, "maintenance": {"uploadpurging": map[any]any{"enabled": false}}},
-		Auth:    configuration.Auth{"htpasswd": {"realm": "test", "path": htpasswd}},
-	})
+	app := must(ociregistry.NewPrivate(t.Context(), dir, user, password))
 	s := &testSource{}
 	s.start(t, "oci", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/tags/list") && !r.URL.Query().Has("n") {

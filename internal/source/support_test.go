@@ -1,9 +1,7 @@
 package source
 
 import (
-	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -20,6 +18,8 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp/armor"
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
 	"helm.sh/helm/v4/pkg/provenance"
+
+	"github.com/windvane-dev/windvane/internal/sandbox/chartrepo"
 )
 
 const (
@@ -43,21 +43,9 @@ func check(t testing.TB, err error) {
 
 func chartYAML(version string) string { return "apiVersion: v2\nname: app\nversion: " + version + "\n" }
 
-// pack makes an archive from file names and contents, in turn.
-func pack(t testing.TB, namesAndContents ...string) []byte {
-	var packed bytes.Buffer
-	zipper := must(gzip.NewWriterLevel(&packed, gzip.BestSpeed))
-	entries := tar.NewWriter(zipper)
-	for i := 0; i < len(namesAndContents); i += 2 {
-		content := namesAndContents[i+1]
-		check(t, entries.WriteHeader(&tar.Header{Name: "app/" + namesAndContents[i], Size: int64(len(content)), Mode: 0o644}))
-		must(entries.Write([]byte(content)))
-	}
-	check(t, errors.Join(entries.Close(), zipper.Close()))
-	return packed.Bytes()
-}
+func pack(files chartrepo.Files) []byte { return must(files.Pack("app")) }
 
-func archiveOf(t testing.TB, version string) []byte { return pack(t, "Chart.yaml", chartYAML(version)) }
+func archiveOf(version string) []byte { return pack(chartrepo.Files{"Chart.yaml": chartYAML(version)}) }
 
 func quickFetcher() *Fetcher { return NewFetcher(FetcherOptions{RefreshFloor: time.Millisecond}) }
 
