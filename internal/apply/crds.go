@@ -153,7 +153,10 @@ func (t *Target) parseDefinitions(ctx context.Context, file render.CRDFile) ([]*
 }
 
 func (p *definitionPass) applyDefinition(ctx context.Context, def definition, parsed func() (*Object, error)) error {
-	meta, err := p.View.Metadata(ctx, def.ref)
+	meta, err := p.View.CachedMetadata(ctx, def.ref)
+	if err == nil && (meta == nil || meta.Annotations[kube.AppliedAnnotation] != def.applied) {
+		meta, err = p.View.Metadata(ctx, def.ref) // a write must not rest on old news
+	}
 	if apierrors.IsForbidden(err) && len(def.kinds) > 0 {
 		// Tenants and many operators may not touch CRDs, and rely on their being there.
 		if _, unserved := p.View.Locate(ctx, kube.NewRef(def.kinds[0], "", "")); unserved == nil {

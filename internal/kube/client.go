@@ -126,10 +126,20 @@ func (c *Client) Get(ctx context.Context, ref Ref, into any) (*Live, error) {
 // Metadata reads an object's metadata alone, which is far less than a CRD; it
 // is nil if there is no such object.
 func (c *Client) Metadata(ctx context.Context, ref Ref) (*metav1.ObjectMeta, error) {
+	return c.metadata(ctx, ref, "")
+}
+
+// CachedMetadata is Metadata from the API server's cache, which may lag. That
+// spares it decoding the object, which for a CRD may be a megabyte.
+func (c *Client) CachedMetadata(ctx context.Context, ref Ref) (*metav1.ObjectMeta, error) {
+	return c.metadata(ctx, ref, "0")
+}
+
+func (c *Client) metadata(ctx context.Context, ref Ref, resourceVersion string) (*metav1.ObjectMeta, error) {
 	req, _, err := c.objectRequest(ctx, http.MethodGet, ref)
 	var meta metav1.ObjectMeta
 	if err == nil {
-		meta, err = sendForMetadata(ctx, req)
+		meta, err = sendForMetadata(ctx, req.Param("resourceVersion", resourceVersion))
 	}
 	if IsGone(err) {
 		return nil, nil

@@ -11,7 +11,11 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-const pageSize = 500
+const (
+	pageSize = 500
+	// secretPageSize is for whole Secrets, of which Helm's records come near a megabyte.
+	secretPageSize = 50
+)
 
 // Query selects objects of one kind.
 type Query struct {
@@ -60,8 +64,11 @@ func (c *Client) list(ctx context.Context, resource Resource, q Query) (found []
 
 func (c *Client) pages(ctx context.Context, resource Resource, q Query, accept string, visit func([]byte) error) (resourceVersion string, err error) {
 	size := pageSize
+	if resource.Kind == Secret && accept == acceptObject {
+		size = secretPageSize
+	}
 	if q.Limit > 0 {
-		size = min(q.Limit, pageSize)
+		size = min(q.Limit, size)
 	}
 	for next, seen := "", 0; ; {
 		req := q.addTo(c.request(http.MethodGet, resource, q.Namespace)).SetHeader("Accept", accept).Param("limit", strconv.Itoa(size))

@@ -105,7 +105,7 @@ func (r *Isolated) judge(child *process, request Request, blameKill bool) *Error
 	default:
 		return nil
 	}
-	return &Error{Message: fmt.Sprintf("rendering chart %s %s", request.Chart.Helm.Name(), cause), OverLimit: true}
+	return errorf("rendering chart %s %s", request.Chart.Helm.Name(), cause)
 }
 
 func (r *Isolated) recall(request Request) error {

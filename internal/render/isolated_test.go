@@ -55,9 +55,6 @@ func TestChartOverALimitFailsAloneAndIsRemembered(t *testing.T) {
 			bad.Values = map[string]any{"bad": true}
 			_, err := renderer.Render(t.Context(), bad)
 			wantError(t, err, "chart app", c.mention)
-			if fault, _ := errors.AsType[*Error](err); !fault.OverLimit {
-				t.Error("OverLimit is not set")
-			}
 			mustRender(t, renderer, good)
 
 			survivor := spareOf(renderer)

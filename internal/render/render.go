@@ -86,8 +86,6 @@ type Result struct {
 // package is passing. Its message can quote values.
 type Error struct {
 	Message string
-	// OverLimit is set when the render ran out of time or memory, so that trying again is costly.
-	OverLimit bool
 }
 
 func (e *Error) Error() string { return e.Message }

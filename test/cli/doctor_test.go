@@ -167,7 +167,6 @@ func TestDoctorReadsByPages(t *testing.T) {
 	report, _, _ := examine(s.Through(p), true, "--history-max", "100")
 	t.Logf("examined %d releases in %s, with %d requests", report.Examined, time.Since(begun), len(p.Requests(proxy.Any)))
 	s.Must(harness.Equal(report.Examined, *manyReleases+1))
-	const pageSize = 500
-	pages := (*manyReleases*10 + pageSize) / pageSize
-	s.Must(harness.Equal(len(p.Requests(proxy.Is("", "secrets", ""))), 2*pages))
+	pagesOf := func(size int) int { return (*manyReleases*10 + size) / size }
+	s.Must(harness.Equal(len(p.Requests(proxy.Is("", "secrets", ""))), pagesOf(500)+pagesOf(50))) // metadata, and whole records
 }
