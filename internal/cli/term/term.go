@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -35,7 +36,7 @@ type Stream struct {
 	descriptor int
 }
 
-// NewStream looks at where w leads, and at NO_COLOR and TERM.
+// NewStream looks at where w leads, at NO_COLOR and TERM, and at whether this is a CI job.
 func NewStream(w io.Writer) Stream {
 	s := Stream{Writer: w}
 	if file, ok := w.(*os.File); ok {
@@ -43,7 +44,15 @@ func NewStream(w io.Writer) Stream {
 		s.Terminal = term.IsTerminal(s.descriptor) && os.Getenv("TERM") != "dumb"
 	}
 	s.Colour = s.Terminal && os.Getenv("NO_COLOR") == ""
+	s.Terminal = s.Terminal && !inCI()
 	return s
+}
+
+// inCI reports whether output is kept in a job's log. Some CI systems give each job a terminal.
+func inCI() bool {
+	return slices.ContainsFunc([]string{"CI", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID"}, func(variable string) bool {
+		return os.Getenv(variable) != "" && os.Getenv(variable) != "false"
+	})
 }
 
 // Width returns how many columns the terminal has now.
