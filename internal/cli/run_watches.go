@@ -35,7 +35,7 @@ func (o *watchesOptions) bind(flags *pflag.FlagSet) {
 	}
 	flags.StringVar(&o.file, "watches-file", file, "serve the kinds in this operator-sdk watches.yaml, instead of Release objects")
 	flags.DurationVar(&o.period, "reconcile-period", ownkind.DefaultPeriod, "with --watches-file, how often to check what is not watched")
-	flags.BoolVar(&o.hideOverrides, "suppress-override-values", false, "with --watches-file, mask the values of overrideValues")
+	flags.BoolVar(&o.hideOverrides, "suppress-override-values", false, "with --watches-file, mask also those overrideValues that are written out in the file")
 	flags.BoolVar(&o.secureMetrics, "metrics-secure", false, "with --watches-file, serve metrics over HTTPS")
 	flags.BoolVar(&o.metricsRBAC, "metrics-require-rbac", false, "with --metrics-secure, serve metrics only to those who may get /metrics")
 	flags.BoolVar(&o.http2, "enable-http2", false, "with --metrics-secure, allow HTTP/2")

@@ -31,7 +31,9 @@ type Watch struct {
 	Chart *source.Chart
 	// Overrides are the expanded overrideValues, by path.
 	Overrides map[string]string
-	Selector  labels.Selector
+	// Computed are the paths of the overrides that expansion changed. The environment may hold a Secret's data.
+	Computed []string
+	Selector labels.Selector
 	// Period and Workers are 0 where the flags decide.
 	Period          time.Duration
 	Workers         int
@@ -236,6 +238,8 @@ func (w *Watch) readOverrides(value json.RawMessage) error {
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
+		} else if w.Overrides[path] != text {
+			w.Computed = append(w.Computed, path)
 		}
 	}
 	_, err := ownkind.ParseOverrides(w.Overrides)

@@ -28,7 +28,7 @@ type Options struct {
 	Selector labels.Selector
 	// Namespace holds the releases of cluster-scoped objects.
 	Namespace string
-	// HideOverrides treats the overrides' values as secrets.
+	// HideOverrides treats all overrides' values as secrets, and not only the computed ones.
 	HideOverrides bool
 	// Version and Commit are the binary's.
 	Version, Commit string
@@ -72,7 +72,7 @@ func (w *Watch) config(opts Options) (ownkind.Config, error) {
 	var hidden []string
 	for _, path := range slices.Sorted(maps.Keys(w.Overrides)) {
 		value := w.Overrides[path]
-		if opts.HideOverrides {
+		if opts.HideOverrides || slices.Contains(w.Computed, path) {
 			hidden, value = append(hidden, value), "****"
 		}
 		config.OverrideEvents = append(config.OverrideEvents, engine.Event{
