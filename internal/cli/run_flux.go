@@ -9,11 +9,16 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/pflag"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/windvane-dev/windvane/internal/controller"
+	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/frontend/flux"
 	"github.com/windvane-dev/windvane/internal/render"
 )
@@ -109,6 +114,29 @@ func fluxLease(selector string) string {
 	return lease
 }
 
+// refuseBesideFlux fails if helm-controller is at work under a Lease that this process would not wait for.
+func (p *process) refuseBesideFlux(ctx context.Context, namespace, name string) error {
+	const patience = 5 * time.Second
+	if p.Election != nil && p.Election.Namespace == namespace && p.Election.Name == name {
+		return nil
+	}
+	leases, err := coordinationclient.NewForConfig(p.Config)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	switch lease, err := leases.Leases(namespace).Get(ctx, name, metav1.GetOptions{}); {
+	case apierrors.IsNotFound(err):
+	case err != nil:
+		p.Log.Info("Cannot tell whether helm-controller is running", "err", err)
+	case lease.Spec.HolderIdentity != nil && *lease.Spec.HolderIdentity != "" && engine.LeaseHeld(lease, *lease.Spec.HolderIdentity):
+		return fmt.Errorf("%q holds helm-controller's Lease %s/%s, and two controllers must not serve the same HelmReleases\n"+
+			"  to take over when it stops: add --leader-elect --leader-election-namespace %[2]s", *lease.Spec.HolderIdentity, namespace, name)
+	}
+	return nil
+}
+
 func (o *runOptions) serveFlux(ctx context.Context, p *process) error {
 	if err := o.flux.readGates(p.Log); err != nil {
 		return err
@@ -123,6 +151,11 @@ func (o *runOptions) serveFlux(ctx context.Context, p *process) error {
 		p.Namespaces = []string{cmp.Or(os.Getenv("RUNTIME_NAMESPACE"), p.ownNamespace)}
 	}
 	o.holdElection(p, fluxLease(o.selector))
+	if o.flux.allNamespaces {
+		if err := p.refuseBesideFlux(ctx, cmp.Or(os.Getenv("RUNTIME_NAMESPACE"), "flux-system"), fluxLease(o.selector)); err != nil {
+			return err
+		}
+	}
 	renderer := render.NewIsolated(render.IsolatedOptions{})
 	defer renderer.Close()
 	p.Renderer, p.AddToScheme = renderer, flux.AddToScheme
