@@ -10,6 +10,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/cli/helmargs"
 	"github.com/windvane-dev/windvane/internal/cli/operation"
 	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/render"
 	"github.com/windvane-dev/windvane/internal/source"
@@ -39,6 +40,7 @@ func (f *deployFlags) bind(cmd *cobra.Command) {
 	f.reuse.Bind(flags)
 	f.output.bind(cmd)
 	flags.BoolP("install", "i", true, "has no effect: a release that does not exist is always installed")
+	flags.Bool("debug", false, "has no effect")
 	flags.BoolVar(&f.own.CreateNamespace, "create-namespace", false, "create the namespace if it does not exist")
 	flags.BoolVar(&f.own.WaitForJobs, "wait-for-jobs", false, "also wait until the chart's Jobs have succeeded")
 	flags.BoolVar(&f.own.RollBack, "rollback-on-failure", false, "roll a failed upgrade back; a failed install is never uninstalled. Implies --wait")
@@ -145,6 +147,12 @@ func (f *deployFlags) deploy(cmd *cobra.Command, c *connection, name, chart stri
 	end, err := c.operate(cmd, op)
 	if err != nil {
 		return err
+	}
+	if end.Revision == 0 && !f.own.CreateNamespace {
+		// Whoever may not read the namespace goes without this hint.
+		if live, err := c.Look(cmd.Context(), kube.NewRef(kube.Namespace, "", c.namespace)); live == nil && err == nil {
+			end.Message += "\n  to create the namespace " + c.namespace + ": add --create-namespace"
+		}
 	}
 	if f.own.RollBack && end.failed != nil {
 		end.Message = strings.TrimSpace(end.Message + "\n  " + whyNoRollback(end.failed))

@@ -16,8 +16,8 @@ import (
 	"github.com/windvane-dev/windvane/internal/redact"
 )
 
-const subjectHelp = `NAME is a Release, or else a Helm release. Where it could be either, say release.windvane.dev/NAME or
-helm/NAME. An object of another kind is KIND.GROUP/NAME.`
+const subjectHelp = `NAME is a Release, a Helm release, or else a HelmRelease of Flux. To say which, write wvr/NAME, helm/NAME
+or hr/NAME. An object of another kind is KIND/NAME or KIND.GROUP/NAME.`
 
 type retryFlags struct {
 	connectionFlags
@@ -77,6 +77,9 @@ func (f *retryFlags) retry(cmd *cobra.Command, name string) error {
 func (f *retryFlags) carryOn(cmd *cobra.Command, c *connection, found *subject.Subject) error {
 	head := found.History.Head()
 	switch {
+	case head.Busy() && head.Journal == nil:
+		return fmt.Errorf("%s: revision %d is %s, and only the tool that began it can finish it\n  if its process is dead: %s",
+			found.Release.Name, head.Number, head.Status, c.aim.Command(suggest.About("doctor", found.Release)))
 	case !head.Unfinished():
 		return fmt.Errorf("%s: there is nothing to retry: revision %d is %s, and is no unfinished operation of Windvane's. To deploy, use windvane deploy", found.Release.Name, head.Number, head.Status)
 	case head.Journal.Action == record.Uninstall:

@@ -38,6 +38,13 @@ func private(t *testing.T, s *harness.Scenario, handler http.Handler) (host, caF
 	return server.Listener.Addr().String(), s.WriteFile("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 }
 
+func newRegistry(t *testing.T) http.Handler {
+	logrus.SetOutput(io.Discard)
+	return handlers.NewApp(t.Context(), &configuration.Configuration{
+		Storage: configuration.Storage{"inmemory": nil, "maintenance": {"uploadpurging": map[any]any{"enabled": false}}},
+	})
+}
+
 func wantFailure(t *testing.T, command harness.Command, text string) {
 	t.Helper()
 	if _, err := command.Try(); err == nil || !strings.Contains(err.Error(), text) {
@@ -48,10 +55,7 @@ func wantFailure(t *testing.T, command harness.Command, text string) {
 func TestHelmsRegistryLoginIsUsed(t *testing.T) {
 	t.Parallel()
 	s := suite.Scenario(t)
-	logrus.SetOutput(io.Discard)
-	host, ca := private(t, s, handlers.NewApp(t.Context(), &configuration.Configuration{
-		Storage: configuration.Storage{"inmemory": nil, "maintenance": {"uploadpurging": map[any]any{"enabled": false}}},
-	}))
+	host, ca := private(t, s, newRegistry(t))
 	chart := "oci://" + host + "/charts/shop"
 	wantFailure(t, s.Windvane("deploy", "shop", chart, "--ca-file", ca), "check the credentials")
 
@@ -79,5 +83,37 @@ func TestHelmsRepositoryLoginIsUsed(t *testing.T) {
 	s.Helm3("repo", "add", "acme", repo, "--username", user, "--password", password, "--ca-file", ca).Run()
 	s.Windvane("deploy", "shop", "acme/shop", "--wait=false").Run()
 	s.Windvane("deploy", "shop", repo+"/shop-1.0.0.tgz", "--wait=false").Run()
+	s.WantHistory("shop", "deployed")
+}
+
+func TestARegistryMaySpeakPlainHTTP(t *testing.T) {
+	t.Parallel()
+	s := suite.Scenario(t)
+	registry := httptest.NewServer(newRegistry(t))
+	t.Cleanup(registry.Close)
+	charts := "oci://" + registry.Listener.Addr().String() + "/charts"
+	s.Helm4("package", chartPath(t), "--version", "1.0.0").Run()
+	s.Helm4("push", "shop-1.0.0.tgz", charts, "--plain-http").Run()
+	s.Windvane("deploy", "shop", charts+"/shop", "--plain-http", "--wait=false").Run()
+	s.WantHistory("shop", "deployed")
+}
+
+func TestALoginGoesToAnotherHostOnlyWithPassCredentials(t *testing.T) {
+	t.Parallel()
+	s := suite.Scenario(t)
+	directory := t.TempDir()
+	files := http.FileServer(http.Dir(directory))
+	indexHost, _ := private(t, s, files)
+	archiveHost, _ := private(t, s, files)
+	s.Helm4("package", chartPath(t), "--destination", directory).Run()
+	s.Helm4("repo", "index", directory, "--url", "https://"+archiveHost).Run()
+	repo, login := "https://"+indexHost, []string{"--username", user, "--password", password, "--insecure-skip-tls-verify"}
+
+	deploy := append([]string{"deploy", "shop", "shop", "--repo", repo, "--wait=false"}, login...)
+	wantFailure(t, s.Windvane(deploy...), archiveHost+"/shop-1.0.0.tgz: 401")
+	s.Windvane(append(deploy, "--pass-credentials")...).Run()
+
+	s.Helm4(append([]string{"repo", "add", "acme", repo, "--pass-credentials"}, login...)...).Run()
+	s.Windvane("deploy", "shop", "acme/shop", "--wait=false").Run()
 	s.WantHistory("shop", "deployed")
 }

@@ -206,7 +206,12 @@ func (r *Reader) summary(ctx context.Context, found *subject.Subject) (*Status, 
 
 func (s *Status) fromObject(object *subject.Object, aim suggest.Cluster) {
 	state, message := objectState(object)
-	lines := strings.Split(aim.Within(message), "\n  ")
+	if object.Remote() {
+		message = aim.WithinRemote(message, object.String())
+	} else {
+		message = aim.Within(message)
+	}
+	lines := strings.Split(message, "\n  ")
 	s.State, s.Message, s.Next = state.String(), lines[0], lines[1:]
 	if object.Suspended() {
 		s.State, s.Next = engine.Suspended.String(), append(s.Next, "to resume it: "+aim.Command("windvane resume "+object.Arguments()))
@@ -281,7 +286,9 @@ func (r *Reader) fromActivity(ctx context.Context, s *Status, found *subject.Sub
 	}
 	s.Message = fmt.Sprintf("Revision %d is %s: %s.", head.Number, head.Status, activity.Why)
 	if activity.Live {
-		s.State = engine.Working.String()
+		if s.State = engine.Working.String(); head.Journal == nil { // another tool's, which may only seem alive
+			s.Next = []string{"if its process is dead: " + r.suggest("doctor", release)}
+		}
 		return err
 	}
 	s.Next = []string{"to unlock the release: " + r.Aim.Command(suggest.About("doctor", release)+" --fix")}

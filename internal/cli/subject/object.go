@@ -74,12 +74,15 @@ func (o *Object) specText(field string) string {
 
 // Release returns the object's Helm release. For kinds other than Release, only a record's claim settles the name.
 func (o *Object) Release() kube.Release {
-	namespace := o.specText("targetNamespace")
+	name, namespace := o.Ref.Name, o.specText("targetNamespace")
 	if o.Ref.Group == fluxGroup {
-		namespace = o.specText("storageNamespace")
+		name, namespace = strings.TrimPrefix(namespace+"-"+name, "-"), o.specText("storageNamespace")
 	}
-	return kube.Release{Namespace: cmp.Or(namespace, o.Ref.Namespace), Name: record.ReleaseName(cmp.Or(o.specText("releaseName"), o.Ref.Name))}
+	return kube.Release{Namespace: cmp.Or(namespace, o.Ref.Namespace), Name: record.ReleaseName(cmp.Or(o.specText("releaseName"), name))}
 }
+
+// Remote reports whether the object's release is in the cluster of a kubeconfig.
+func (o *Object) Remote() bool { return o.hasOwnSpec() && o.Spec["kubeConfig"] != nil }
 
 // Suspended reports whether the object's field or annotation suspends it.
 func (o *Object) Suspended() bool {

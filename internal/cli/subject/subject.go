@@ -31,10 +31,13 @@ type Subject struct {
 	Object *Object
 }
 
-// helmPrefix makes an argument name a Helm release, and no object.
-const helmPrefix = "helm/"
+const (
+	// helmPrefix makes an argument name a Helm release, and no object.
+	helmPrefix   = "helm/"
+	helmReleases = "helmreleases." + fluxGroup
+)
 
-// Find takes NAME, which is a Release or else a Helm release, helm/NAME, or KIND[.GROUP]/NAME.
+// Find takes NAME, which is a Release, a Helm release or else a HelmRelease, helm/NAME, or KIND[.GROUP]/NAME.
 func Find(ctx context.Context, client *kube.Client, namespace, argument string) (*Subject, error) {
 	if name, found := strings.CutPrefix(argument, helmPrefix); found {
 		return OfRelease(ctx, client, kube.Release{Namespace: namespace, Name: name})
@@ -52,10 +55,13 @@ func Find(ctx context.Context, client *kube.Client, namespace, argument string) 
 		return nil, refused
 	}
 	s, err := OfRelease(ctx, client, namesake)
-	if errors.Is(err, ErrNotFound) {
-		err = cmp.Or(refused, err)
+	if !errors.Is(err, ErrNotFound) {
+		return s, err
 	}
-	return s, err
+	if s, absent := findOfKind(ctx, client, helmReleases, namespace, argument); absent == nil {
+		return s, nil
+	}
+	return nil, cmp.Or(refused, err)
 }
 
 // OfRelease finds a Helm release, and the object that claims it.
@@ -73,7 +79,7 @@ func OfRelease(ctx context.Context, client *kube.Client, release kube.Release) (
 
 // refuseAmbiguity fails if a Helm release has the object's name, and is not the object's.
 func refuseAmbiguity(ctx context.Context, client *kube.Client, object *Object, namesake kube.Release) error {
-	if possible := chartutil.ValidateReleaseName(namesake.Name) == nil; !possible || object.Release() == namesake {
+	if possible := chartutil.ValidateReleaseName(namesake.Name) == nil; !possible || (object.Release() == namesake && !object.Remote()) {
 		return nil
 	}
 	switch history, err := History(ctx, client, namesake); {
@@ -82,12 +88,17 @@ func refuseAmbiguity(ctx context.Context, client *kube.Client, object *Object, n
 	case len(history) == 0 || history.Claim() == object.Owner():
 		return err
 	}
+	own := object.Release().String()
+	if object.Remote() {
+		own = "in another cluster"
+	}
 	return fmt.Errorf("%q is ambiguous: say %s for the Release, whose Helm release is %s, or %s for Helm release %s",
-		namesake.Name, object, object.Release(), helmPrefix+namesake.Name, namesake)
+		namesake.Name, object, own, helmPrefix+namesake.Name, namesake)
 }
 
 func findOfKind(ctx context.Context, client *kube.Client, kind, namespace, name string) (*Subject, error) {
-	wanted := schema.ParseGroupResource(strings.ToLower(kind))
+	shortNames := map[string]string{"hr": helmReleases, "wvr": ReleaseKind().GroupKind().String()}
+	wanted := schema.ParseGroupResource(strings.ToLower(cmp.Or(shortNames[kind], kind)))
 	resources, err := servedKinds(ctx, client, func(r kube.Resource) bool {
 		return (strings.EqualFold(r.Kind.Kind, wanted.Resource) || r.Name == wanted.Resource) && (wanted.Group == "" || r.Kind.Group == wanted.Group)
 	})
@@ -125,6 +136,9 @@ func ofObject(ctx context.Context, client *kube.Client, object *Object) (*Subjec
 	var err error
 	if object.Ref.Is(ReleaseKind()) {
 		err = s.readHistory(ctx, client)
+		if object.Remote() && s.History.Claim() != object.Owner() {
+			s.History = nil // a namesake in this cluster
+		}
 	} else {
 		var all []*Subject
 		all, err = Releases(ctx, client, kube.Release{Namespace: s.Release.Namespace})
