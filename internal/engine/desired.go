@@ -239,6 +239,16 @@ type Remedies struct {
 	Retry, Adopt, Recreate, SkipWait, SkipDeleteHooks, GiveUp string
 }
 
+// offered returns the remedies as they stand in a message. They are made of no values, and must work as printed.
+func (r Remedies) offered() (passages []string) {
+	for _, command := range []string{r.Retry, r.Adopt, r.Recreate, r.SkipWait, r.SkipDeleteHooks, r.GiveUp} {
+		if command != "" {
+			passages = append(passages, ": "+command)
+		}
+	}
+	return passages
+}
+
 // OperationFor says how an action is carried out.
 func (d *Desired) OperationFor(action record.Action) Operation {
 	if operation, ok := d.Overrides[action]; ok {

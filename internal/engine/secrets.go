@@ -60,5 +60,5 @@ func (s *step) mask(ctx context.Context, text string) string {
 	}
 	set := s.secrets.set
 	set.Allow(s.desired.Release.Name, s.desired.Release.Namespace)
-	return redact.Shorten(set.Apply(text), maxMessage)
+	return redact.Shorten(set.ApplyAround(text, s.desired.Remedies.offered()), maxMessage)
 }

@@ -101,6 +101,18 @@ func (s *Set) Apply(text string) string {
 	return text
 }
 
+// ApplyAround is Apply, but leaves passages that are known to hold no secret as they are.
+func (s *Set) ApplyAround(text string, passages []string) string {
+	if len(passages) == 0 {
+		return s.Apply(text)
+	}
+	parts := strings.Split(text, passages[0])
+	for i, part := range parts {
+		parts[i] = s.ApplyAround(part, passages[1:])
+	}
+	return strings.Join(parts, passages[0])
+}
+
 func unfold(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 // forms maps each way in which a secret may show to what replaces it.

@@ -32,7 +32,8 @@ func TestAnUnownedObjectIsTakenOnlyWhenAsked(t *testing.T) {
 	w := newWorld(t)
 	w.create(service)
 	wantSame := w.remember("Service/web")
-	w.ask(shop, chart(configMap("new"), service))
+	const everydaySecret = `{apiVersion: v1, kind: Secret, metadata: {name: settings}, stringData: {debug: "true"}}` // the command is not masked for it
+	w.ask(shop, chart(configMap("new"), everydaySecret, service))
 	w.AwaitStalled(shop, "ObjectExists", w.named("Service/web"), `"adopt":true`)
 	w.WantHistory(shop)
 	w.wantGone("ConfigMap/new")
