@@ -9,6 +9,7 @@ import (
 )
 
 func main() {
+	cli.PaceCollector()
 	render.ServeChild()
 	os.Exit(cli.Main())
 }

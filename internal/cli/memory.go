@@ -2,6 +2,10 @@ package cli
 
 import (
 	"errors"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/go-logr/logr"
@@ -16,4 +20,17 @@ func followMemoryLimit(log logr.Logger) {
 	if err != nil && !errors.Is(err, memlimit.ErrCgroupsNotSupported) {
 		log.V(1).Info("Found no memory limit to follow", "error", err.Error())
 	}
+}
+
+// PaceCollector lets garbage grow to half the live heap, or to a few MiB if that is more, unless GOGC says otherwise.
+// Go's own rule, as much again as is live, collects a small heap too often and a large one too late.
+func PaceCollector() {
+	const leastGarbage, leastPercent, mostPercent = 10 << 20, 50, 200
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(int(min(max(100*leastGarbage/(live[0].Value.Uint64()+1), leastPercent), mostPercent)))
+	runtime.AddCleanup(new(*byte), func(struct{}) { PaceCollector() }, struct{}{}) // again after the next collection
 }

@@ -34,7 +34,7 @@ const (
 	exitOverMemory = 72
 )
 
-// ServeChild must be the first call in main. If this process was started by an Isolated renderer, it serves that
+// ServeChild must be called at the start of main. If this process was started by an Isolated renderer, it serves that
 // and exits. Otherwise it returns at once.
 func ServeChild() {
 	if len(os.Args) != 2 {
