@@ -150,7 +150,8 @@ func (g *Diagnosis) leaveAloneIfInUse(ctx context.Context) (err error) {
 		if f.repair != nil {
 			f.Fix, f.Advice, f.Changes, f.repair = "", advice, nil, nil
 		}
-		if (f.Kind == FindingStalePending || f.Kind == FindingStrandedDeletion) && o.claimant.mayBeActive() && g.heldByObject(f.Revision) {
+		busy := f.Kind == FindingLiveOperation || f.Kind == FindingStalePending || f.Kind == FindingStrandedDeletion
+		if busy && o.claimant.mayBeActive() && g.heldByObject(f.Revision) {
 			f.Kind, f.Message = FindingLiveOperation, fmt.Sprintf("Revision %d is under way: %s is running it.", f.Revision, claim)
 		}
 	}

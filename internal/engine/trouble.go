@@ -45,7 +45,8 @@ func (s *step) explain(err error) *Verdict {
 	}
 	lasted, timeout := time.Since(s.trouble.since), s.operation().Timeout
 	var verdict *Verdict
-	if waiting, ok := errors.AsType[*kube.Wait](err); ok {
+	waiting, waits := errors.AsType[*kube.Wait](err)
+	if waits {
 		verdict = working(ReasonProgressing, "Waiting for "+waiting.For+".")
 		if waiting.Poll > 0 {
 			verdict.sooner(min(max(waiting.Poll, lasted/10), longestPoll))
@@ -63,6 +64,9 @@ func (s *step) explain(err error) *Verdict {
 		verdict.State, verdict.Reason = Stalled, ReasonBlocked
 	default:
 		verdict.sooner(timeout - lasted)
+	}
+	if verdict.State == Stalled && !waits && s.desired.isCommand() {
+		verdict.Message = err.Error() + "." // it ends here, and must promise nothing
 	}
 	if verdict.State == Stalled && s.desired.Deletion != nil {
 		s.desired.withWaysOut(verdict, false)

@@ -123,6 +123,9 @@ func (c *client) get(ctx context.Context, u *url.URL, header http.Header) (*http
 		return response, nil
 	}
 	defer response.Body.Close()
+	if withheld := c.login != auth.EmptyCredential && request.Header.Get("Authorization") == ""; withheld && response.StatusCode == http.StatusUnauthorized && !c.isOwn(u) {
+		return nil, fmt.Errorf("%s: 401 Unauthorized: the login for %s is not passed to another host (a command's --pass-credentials allows that)", displayURL(u), c.base.Host)
+	}
 	return nil, fmt.Errorf("%s: %w", displayURL(u), statusError(response.StatusCode))
 }
 

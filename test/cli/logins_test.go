@@ -11,11 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/distribution/distribution/v3/configuration"
-	"github.com/distribution/distribution/v3/registry/handlers"
-	_ "github.com/distribution/distribution/v3/registry/storage/driver/inmemory"
-	"github.com/sirupsen/logrus"
-
+	"github.com/windvane-dev/windvane/internal/sandbox/ociregistry"
 	"github.com/windvane-dev/windvane/test/harness"
 )
 
@@ -38,13 +34,6 @@ func private(t *testing.T, s *harness.Scenario, handler http.Handler) (host, caF
 	return server.Listener.Addr().String(), s.WriteFile("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 }
 
-func newRegistry(t *testing.T) http.Handler {
-	logrus.SetOutput(io.Discard)
-	return handlers.NewApp(t.Context(), &configuration.Configuration{
-		Storage: configuration.Storage{"inmemory": nil, "maintenance": {"uploadpurging": map[any]any{"enabled": false}}},
-	})
-}
-
 func wantFailure(t *testing.T, command harness.Command, text string) {
 	t.Helper()
 	if _, err := command.Try(); err == nil || !strings.Contains(err.Error(), text) {
@@ -55,7 +44,7 @@ func wantFailure(t *testing.T, command harness.Command, text string) {
 func TestHelmsRegistryLoginIsUsed(t *testing.T) {
 	t.Parallel()
 	s := suite.Scenario(t)
-	host, ca := private(t, s, newRegistry(t))
+	host, ca := private(t, s, ociregistry.New(t.Context()))
 	chart := "oci://" + host + "/charts/shop"
 	wantFailure(t, s.Windvane("deploy", "shop", chart, "--ca-file", ca), "check the credentials")
 
@@ -89,7 +78,7 @@ func TestHelmsRepositoryLoginIsUsed(t *testing.T) {
 func TestARegistryMaySpeakPlainHTTP(t *testing.T) {
 	t.Parallel()
 	s := suite.Scenario(t)
-	registry := httptest.NewServer(newRegistry(t))
+	registry := httptest.NewServer(ociregistry.New(t.Context()))
 	t.Cleanup(registry.Close)
 	charts := "oci://" + registry.Listener.Addr().String() + "/charts"
 	s.Helm4("package", chartPath(t), "--version", "1.0.0").Run()
@@ -110,7 +99,7 @@ func TestALoginGoesToAnotherHostOnlyWithPassCredentials(t *testing.T) {
 	repo, login := "https://"+indexHost, []string{"--username", user, "--password", password, "--insecure-skip-tls-verify"}
 
 	deploy := append([]string{"deploy", "shop", "shop", "--repo", repo, "--wait=false"}, login...)
-	wantFailure(t, s.Windvane(deploy...), archiveHost+"/shop-1.0.0.tgz: 401")
+	wantFailure(t, s.Windvane(deploy...), archiveHost+"/shop-1.0.0.tgz: 401 Unauthorized: the login for "+indexHost+" is not passed")
 	s.Windvane(append(deploy, "--pass-credentials")...).Run()
 
 	s.Helm4(append([]string{"repo", "add", "acme", repo, "--pass-credentials"}, login...)...).Run()
