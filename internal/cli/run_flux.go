@@ -39,6 +39,7 @@ func (o *fluxOptions) bind(flags *pflag.FlagSet) {
 	o.own.BoolVar(&o.allNamespaces, "watch-all-namespaces", true, "with --flux, false serves only the controller's own namespace")
 	o.own.StringVar(&o.DefaultServiceAccount, "default-service-account", "", "with --flux, the account for a HelmRelease that names none")
 	o.own.BoolVar(&o.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "with --flux, refuse sources in other namespaces")
+	o.own.BoolVar(&o.InsecureKubeconfigTLS, "insecure-kubeconfig-tls", false, "with --flux, honour insecure-skip-tls-verify in a HelmRelease's kubeconfig")
 	o.own.StringVar(&o.EventsAddress, "events-addr", "", "with --flux, the URL of notification-controller")
 	o.own.StringSliceVar(&o.gates, "feature-gates", nil, "with --flux, helm-controller's feature gates, as NAME=true")
 	for other, name := range map[string]string{"concurrent": "max-concurrent-reconciles", "health-addr": "health-probe-bind-address"} {
@@ -55,7 +56,7 @@ func (o *fluxOptions) bind(flags *pflag.FlagSet) {
 	} {
 		o.inert.String(name, "", "")
 	}
-	for _, name := range []string{"insecure-kubeconfig-exec", "insecure-kubeconfig-tls", "leader-election-release-on-cancel"} {
+	for _, name := range []string{"insecure-kubeconfig-exec", "leader-election-release-on-cancel"} {
 		o.inert.Bool(name, false, "")
 	}
 	o.inert.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })

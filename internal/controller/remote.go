@@ -23,10 +23,18 @@ const (
 	dialTimeout    = 5 * time.Second
 )
 
-// UseCluster puts the release into the cluster of a kubeconfig in a Secret. It
-// acts there as the kubeconfig's user or, if given, as a ServiceAccount of the
-// namespace with the object's name.
-func (p *Pass) UseCluster(ctx context.Context, secret, key, serviceAccount string) error {
+// Remote is the cluster of a kubeconfig in a Secret.
+type Remote struct {
+	Secret, Key string
+	// ServiceAccount, of the namespace with the name of the object's, acts in place of the kubeconfig's user.
+	ServiceAccount string
+	// AlwaysVerify overrules the kubeconfig's insecure-skip-tls-verify.
+	AlwaysVerify bool
+}
+
+// UseCluster puts the release into another cluster.
+func (p *Pass) UseCluster(ctx context.Context, remote Remote) error {
+	secret, key := remote.Secret, remote.Key
 	data, err := p.Data(ctx, kube.Secret, secret)
 	if err != nil {
 		return fmt.Errorf("reading the kubeconfig: %w", readError{err})
@@ -39,16 +47,16 @@ func (p *Pass) UseCluster(ctx context.Context, secret, key, serviceAccount strin
 	if i < 0 {
 		return fmt.Errorf("the Secret %s has no kubeconfig under %q", secret, keys)
 	}
-	cluster, err := p.loop.remote(data[keys[i]])
+	cluster, err := p.loop.remote(data[keys[i]], remote.AlwaysVerify)
 	if err != nil {
 		return fmt.Errorf("the kubeconfig in the Secret %s: %w", secret, err)
 	}
-	p.Target = p.state.watcher.View(cluster.As(kube.Account{Namespace: p.Object.GetNamespace(), Name: serviceAccount}))
+	p.Target = p.state.watcher.View(cluster.As(kube.Account{Namespace: p.Object.GetNamespace(), Name: remote.ServiceAccount}))
 	return nil
 }
 
-func (rt *Runtime) remote(kubeconfig []byte) (*kube.Cluster, error) {
-	key := sha256.Sum256(kubeconfig)
+func (rt *Runtime) remote(kubeconfig []byte, alwaysVerify bool) (*kube.Cluster, error) {
+	key := [2]any{sha256.Sum256(kubeconfig), alwaysVerify}
 	cached, _ := rt.remotes.Get(key)
 	if cluster, ok := cached.(*kube.Cluster); ok {
 		return cluster, nil
@@ -57,6 +65,7 @@ func (rt *Runtime) remote(kubeconfig []byte) (*kube.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.Insecure = config.Insecure && !alwaysVerify
 	config.Dial = (&net.Dialer{Timeout: dialTimeout, Control: source.GuardDial}).DialContext
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &breaker{next: next} })
 	cluster, err := kube.NewCluster(rt.lifetime, config, kube.Options{Namespaced: true})

@@ -3,17 +3,15 @@ package flux
 import (
 	"crypto/sha256"
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/windvane-dev/windvane/internal/sandbox"
 	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
 	"github.com/windvane-dev/windvane/test/harness"
 )
@@ -59,11 +57,8 @@ func TestAnUninstallCanOrphanDependents(t *testing.T) {
 func TestAKubeconfigLeadsToItsCluster(t *testing.T) {
 	t.Parallel()
 	s := newScenario(t)
-	remote, path := s.NewProxy(""), filepath.Join(t.TempDir(), "kubeconfig")
-	s.Must(sandbox.WriteKubeconfig(path, remote.Config(), s.Namespace))
-	kubeconfig, err := os.ReadFile(path)
-	s.Must(err)
-	s.Apply(fmt.Sprintf("---\n{apiVersion: v1, kind: Secret, metadata: {name: remote}, stringData: {value: %q}}", kubeconfig))
+	remote := s.NewProxy("")
+	s.SaveKubeconfig("remote", remote, nil)
 	home := s.start().Proxy
 	s.want("shop", "install: {disableHooks: true}", "kubeConfig: {secretRef: {name: remote}}")
 	s.awaitReady("shop")
@@ -71,6 +66,22 @@ func TestAKubeconfigLeadsToItsCluster(t *testing.T) {
 	s.Must(harness.Equal([2]bool{len(remote.Requests(applies)) > 0, len(home.Requests(applies)) > 0}, [2]bool{true, false}))
 	s.remove("shop")
 	s.WantHistory("shop")
+}
+
+func TestAKubeconfigSkipsVerificationOnlyWithTheFlag(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	remote := s.NewProxy("")
+	s.SaveKubeconfig("remote", remote, func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
+		cluster.CertificateAuthorityData, cluster.InsecureSkipTLSVerify = nil, true
+	})
+	strict := s.start()
+	s.want("shop", "install: {disableHooks: true}", "kubeConfig: {secretRef: {name: remote}}")
+	s.await("shop", "Reconciling", metav1.ConditionTrue, "certificate")
+	s.Must(harness.Equal(len(remote.Requests(proxy.Any)), 0))
+	strict.Kill()
+	s.start("--insecure-kubeconfig-tls")
+	s.awaitReady("shop")
 }
 
 func TestAnEditedRecordIsNotAppliedWithTheControllersRights(t *testing.T) {

@@ -6,30 +6,13 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/windvane-dev/windvane/internal/sandbox"
 	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
 	"github.com/windvane-dev/windvane/test/harness"
 )
 
 const inRemote = "kubeConfig: {secretRef: {name: remote}}"
-
-// saveKubeconfig puts a kubeconfig for a proxy, which stands for another cluster, in the Secret "remote".
-func (s *scenario) saveKubeconfig(p *proxy.Proxy, edit func(*clientcmdapi.Cluster, *clientcmdapi.AuthInfo)) {
-	s.t.Helper()
-	path := filepath.Join(s.t.TempDir(), "kubeconfig")
-	s.Must(sandbox.WriteKubeconfig(path, p.Config(), s.Namespace))
-	config, err := clientcmd.LoadFromFile(path)
-	s.Must(err)
-	if current := config.Contexts[config.CurrentContext]; edit != nil {
-		edit(config.Clusters[current.Cluster], config.AuthInfos[current.AuthInfo])
-	}
-	text, err := clientcmd.Write(*config)
-	s.Must(err)
-	s.secret("remote", "value", string(text))
-}
 
 func TestAReleaseLivesInTheClusterOfItsKubeconfig(t *testing.T) {
 	t.Parallel()
@@ -37,7 +20,7 @@ func TestAReleaseLivesInTheClusterOfItsKubeconfig(t *testing.T) {
 	there := s.neighbour()
 	there.account("deployer", "admin")
 	remote := there.NewProxy("deployer")
-	s.saveKubeconfig(remote, nil)
+	s.SaveKubeconfig("remote", remote, nil)
 	s.secret("given", "values.yaml", "message: from home")
 	c := s.StartController("--max-concurrent-reconciles=1")
 	spec := []string{inRemote, fromSecret, "targetNamespace: " + there.Namespace}
@@ -82,7 +65,7 @@ func TestAKubeconfigCannotRunAProgramOrReadAFile(t *testing.T) {
 		{func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) { user.ClientKey = file }, []string{"user", "names a file"}},
 		{func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) { cluster.CertificateAuthority = file }, []string{`cluster "`, "names a file"}},
 	} {
-		s.saveKubeconfig(remote, test.edit)
+		s.SaveKubeconfig("remote", remote, test.edit)
 		s.AwaitStalled("shop", test.want...)
 	}
 	if _, err := os.Stat(trace); err == nil {
@@ -97,7 +80,7 @@ func TestAKubeconfigCannotRunAProgramOrReadAFile(t *testing.T) {
 func TestDeletionNamesALostKubeconfigAndCanGiveUp(t *testing.T) {
 	t.Parallel()
 	s := newScenario(t)
-	s.saveKubeconfig(s.NewProxy(""), nil)
+	s.SaveKubeconfig("remote", s.NewProxy(""), nil)
 	s.StartController()
 	s.app("shop", inRemote)
 	s.AwaitReady("shop")

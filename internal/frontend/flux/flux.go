@@ -36,6 +36,7 @@ const (
 type Options struct {
 	DefaultServiceAccount string
 	NoCrossNamespaceRefs  bool
+	InsecureKubeconfigTLS bool
 	// EventsAddress is the URL of notification-controller, if events go there too.
 	EventsAddress string
 	Gates         Gates
@@ -163,7 +164,9 @@ func (f *frontEnd) connect(ctx context.Context, pass *controller.Pass) error {
 	case remote.SecretRef == nil || remote.ConfigMapRef != nil:
 		return errors.New("spec.kubeConfig.configMapRef is not supported: give a kubeconfig in spec.kubeConfig.secretRef")
 	default:
-		return pass.UseCluster(ctx, remote.SecretRef.Name, remote.SecretRef.Key, account)
+		return pass.UseCluster(ctx, controller.Remote{
+			Secret: remote.SecretRef.Name, Key: remote.SecretRef.Key, ServiceAccount: account, AlwaysVerify: !f.InsecureKubeconfigTLS,
+		})
 	}
 }
 

@@ -142,7 +142,7 @@ func actAs(ctx context.Context, pass *controller.Pass, access Access) error {
 		return nil
 	}
 	pass.Desired.Marks.Owner = nil // the other cluster would not find the owner, and collect all as garbage
-	return pass.UseCluster(ctx, access.KubeconfigSecret, "", "")
+	return pass.UseCluster(ctx, controller.Remote{Secret: access.KubeconfigSecret})
 }
 
 // useValues also serves a deletion, which needs values to check a record before running its hooks.

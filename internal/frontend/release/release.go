@@ -81,7 +81,7 @@ func (f FrontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 		}
 	}
 	if remote := spec.KubeConfig; remote != nil {
-		return pass.UseCluster(ctx, remote.SecretRef.Name, remote.Key, "")
+		return pass.UseCluster(ctx, controller.Remote{Secret: remote.SecretRef.Name, Key: remote.Key})
 	}
 	return nil
 }
