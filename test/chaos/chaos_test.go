@@ -30,7 +30,7 @@ type storm struct {
 	helmRuns, helmRefusals atomic.Int64
 }
 
-func TestChaos(t *testing.T) { //nolint:paralleltest // the handover is timed, so the two tests take turns
+func TestChaos(t *testing.T) { //nolint:paralleltest // the handover is timed, so the tests take turns
 	s := &storm{fleet: newFleet(t), dice: rand.New(rand.NewPCG(*seed, 0))}
 	began := time.Now()
 	defer func() {

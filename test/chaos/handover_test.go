@@ -17,7 +17,7 @@ import (
 
 // TestHandover kills the leader while every release is in a hook, and lets the hooks end. It logs how long
 // after taking the Lease the standby goes on with the first release, and with the last.
-func TestHandover(t *testing.T) { //nolint:paralleltest // the handover is timed, so the two tests take turns
+func TestHandover(t *testing.T) { //nolint:paralleltest // the handover is timed, so the tests take turns
 	f := newFleet(t)
 	f.start(0, harness.ControllerOptions{})
 	for round := range 4 {
@@ -44,6 +44,33 @@ func TestHandover(t *testing.T) { //nolint:paralleltest // the handover is timed
 		delays := watch.delays()
 		f.Must(harness.Equal(len(delays), releaseCount))
 		t.Logf("after taking the Lease: first release resumed in %s, all %d in %s", delays[0], releaseCount, delays[releaseCount-1])
+	}
+	f.judge()
+}
+
+// TestTermination sends the leader SIGTERM while its writes hang, with the Lease's default timings. It logs how
+// long the leader takes to exit, and the standby to take the Lease.
+func TestTermination(t *testing.T) { //nolint:paralleltest // the handover is timed, so the tests take turns
+	f := newFleet(t)
+	leader := f.StartController("--leader-elect")
+	for range 8 {
+		hanging := leader.Proxy.On(proxy.Is("patch", "deployments", ""), proxy.Hold())
+		for _, r := range f.releases {
+			f.edit(r)
+		}
+		f.AwaitHit(hanging)
+		watch, p := &stopwatch{resumed: map[int]time.Duration{}}, f.NewProxy("")
+		p.On(watch.observe, proxy.Hold())
+		asking := p.On(proxy.Is("get", "leases", ""), proxy.Delay(0))
+		standby := f.StartControllerWith(harness.ControllerOptions{Proxy: p, Args: []string{"--leader-elect"}})
+		f.AwaitHit(asking)
+		asking.Remove()
+		signalled := time.Now()
+		leader.Terminate()
+		exited := time.Since(signalled)
+		f.awaitSettled()
+		t.Logf("after SIGTERM: the leader exited in %s, and the standby had the Lease in %s", exited, watch.ledSince().Sub(signalled))
+		leader = standby
 	}
 	f.judge()
 }
@@ -79,6 +106,12 @@ func (w *stopwatch) observe(r proxy.Request) bool {
 		w.resumed[release] = time.Since(w.leading).Round(time.Microsecond)
 	}
 	return false
+}
+
+func (w *stopwatch) ledSince() time.Time {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.leading
 }
 
 func (w *stopwatch) delays() []time.Duration {

@@ -120,7 +120,7 @@ func (s *Scenario) SetPayload(secret *corev1.Secret, payload []byte) {
 // Fields are all that a record holds, to make other histories from.
 type Fields map[string]any
 
-// Corrupt, as a status for ForgeRecord, gives a deployed record that is cut short.
+// Corrupt is a status for ForgeRecord that gives a deployed record which is cut short.
 const Corrupt = "corrupt"
 
 // RecordName returns the name of a revision's Secret.
