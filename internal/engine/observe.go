@@ -122,9 +122,11 @@ func (o *observation) referenced() (this, another bool) {
 }
 
 // isInherited reports whether another controller ran this unclaimed release for this very owner.
+// One that the owner has run since is unclaimed because it was let go, and stays so.
 func (o *observation) isInherited() bool {
 	this, another := o.referenced()
-	return this || (o.desired.Adopt.Inherited && !another && o.history.Claim().IsZero())
+	letGo := o.history.Last(o.holds) != nil
+	return this || (o.desired.Adopt.Inherited && !another && !letGo && o.history.Claim().IsZero())
 }
 
 // takenByAnother reports whether another object has the release. A suspended one lends it to commands.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -11,7 +12,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/windvane-dev/windvane/internal/sandbox/chartrepo"
 	"github.com/windvane-dev/windvane/internal/sandbox/node"
+	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
+	"github.com/windvane-dev/windvane/test/flux/fluxsim"
 	"github.com/windvane-dev/windvane/test/harness"
 )
 
@@ -125,4 +129,28 @@ func TestEventsReachNotificationController(t *testing.T) {
 		[4]string{"info", "helm-controller", "HelmRelease/shop", "1.0.0"}))
 	s.want("shop", "values: {refuse: true}")
 	s.Must(harness.Equal(awaitEvent("UpgradeFailed").Severity, "error"))
+}
+
+func TestAnUninstallThatWasGivenUpDoesNotBeginAgain(t *testing.T) {
+	t.Parallel()
+	s := newBareScenario(t)
+	s.Publish("shop", "1.0.0", shop().With(chartrepo.Files{"templates/farewell.yaml": `apiVersion: v1
+kind: Pod
+metadata: {name: farewell, annotations: {helm.sh/hook: pre-delete, sandbox.windvane.dev/exit-code: "1"}}
+spec: {restartPolicy: Never, containers: [{name: hook, image: farewell}]}`}))
+	s.offer("HelmChart", fluxsim.Published(s.Scenario, "shop", "1.0.0"))
+	c := s.start()
+	s.want("shop", "install: {disableHooks: true}")
+	s.awaitReady("shop")
+	s.patch("shop", `{"metadata": {"annotations": {"windvane.dev/uninstall-failure-ignore": "true"}}}`)
+	refused := c.Proxy.On(proxy.Nth(1, proxy.Is("patch", "helmreleases", "shop")), proxy.Fail(http.StatusInternalServerError))
+	s.remove("shop")
+	s.Must(harness.Equal(refused.Hits(), 1))
+	writes := c.Proxy.Requests(proxy.Writes)
+	for _, write := range writes[slices.IndexFunc(writes, func(r proxy.Request) bool { return r.Status == http.StatusInternalServerError }):] {
+		if write.Resource != "helmreleases" {
+			t.Errorf("after giving up: %s", write)
+		}
+	}
+	s.WantHistory("shop", "failed")
 }

@@ -51,7 +51,9 @@ func sweepStory(t *testing.T, front *frontEnd, st *story, counts *tally) {
 	t.Helper()
 	r := newRun(t, front, st, fault{})
 	clean := r.finish(func(end facts) error { return end.check(st.facts) })
-	points := pointsOf(r.Namespace, r.controller.Proxy.Requests(proxy.Writes)[r.givenWrites:])
+	// Of all runs, only the first to come to the shared CRD writes it.
+	writes := slices.DeleteFunc(r.controller.Proxy.Requests(proxy.Writes)[r.givenWrites:], func(q proxy.Request) bool { return q.Name == crdName(sharedGroup) })
+	points := pointsOf(r.Namespace, writes)
 	r.controller.Kill()
 	if t.Failed() {
 		return
