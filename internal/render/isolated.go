@@ -58,7 +58,7 @@ func (r *Isolated) Render(ctx context.Context, request Request) (*Result, error)
 		return nil, err
 	}
 	// A child can die through no fault of the chart. If the next one dies too, the chart is taken to be the cause:
-	// that is how the kernel's out-of-memory killer looks.
+	// that is how the kernel's out-of-memory killer looks, and an allocator other than Go's that is refused memory.
 	result, err := r.attempt(ctx, request, false)
 	if errors.Is(err, errChildLost) {
 		result, err = r.attempt(ctx, request, true)
@@ -91,7 +91,7 @@ func (r *Isolated) attempt(ctx context.Context, request Request, last bool) (res
 }
 
 // judge returns the Error for a child that ended in mid-render, or nil if the chart may be innocent.
-func (r *Isolated) judge(child *process, request Request, blameKill bool) *Error {
+func (r *Isolated) judge(child *process, request Request, again bool) *Error {
 	var cause string
 	switch state := child.command.ProcessState; {
 	case state.ExitCode() == exitOverTime:
@@ -100,8 +100,8 @@ func (r *Isolated) judge(child *process, request Request, blameKill bool) *Error
 		cause = fmt.Sprintf("crashed, most likely at the limit of %d MiB of memory; look for a loop or recursion in its templates", r.options.MemoryBytes>>20)
 	case state.ExitCode() == exitOverMemory:
 		cause = fmt.Sprintf("needed more than the limit of %d MiB of memory; look for a loop or recursion in its templates", r.options.MemoryBytes>>20)
-	case blameKill && !state.Exited():
-		cause = fmt.Sprintf("was ended twice (%v), most likely for lack of memory", state)
+	case again && state.ExitCode() != exitBroken:
+		cause = fmt.Sprintf("was ended twice (%v), most likely at the container's limit, or at its own of %d MiB of memory", state, r.options.MemoryBytes>>20)
 	default:
 		return nil
 	}
