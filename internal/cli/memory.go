@@ -22,10 +22,10 @@ func followMemoryLimit(log logr.Logger) {
 	}
 }
 
-// PaceCollector lets garbage grow to half the live heap, or to a few MiB if that is more, unless GOGC says otherwise.
-// Go's own rule, as much again as is live, collects a small heap too often and a large one too late.
+// PaceCollector lets garbage grow to only a third of a large live heap, unless GOGC says otherwise. A small heap keeps
+// Go's own rule, as much again as is live: there, sooner collections would cost time and save little.
 func PaceCollector() {
-	const leastGarbage, leastPercent, mostPercent = 10 << 20, 50, 200
+	const leastGarbage, leastPercent, mostPercent = 8 << 20, 33, 100
 	if os.Getenv("GOGC") != "" {
 		return
 	}
