@@ -2,11 +2,15 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"reflect"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/windvane-dev/windvane/internal/record"
+	"github.com/windvane-dev/windvane/internal/render"
 	"github.com/windvane-dev/windvane/internal/sandbox"
 )
 
@@ -29,8 +33,17 @@ func (t *trial) measure(ctx context.Context, deploy deployFunc, cpu cpuFunc) err
 		{install, installWall, installCPU, installServerCPU, installRequests},
 		{upgrade, upgradeWall, upgradeCPU, upgradeServerCPU, upgradeRequests},
 	} {
+		unasked, err := t.countRecords(ctx, fmt.Sprintf("version>%d", phase.revision-1))
+		if err != nil {
+			return err
+		}
 		if err := t.time(phase.wall, func() error {
-			if err := deploy(ctx, phase.revision); err != nil {
+			err := deploy(ctx, phase.revision)
+			if err == nil && unasked > 0 {
+				// A contender that upgrades by itself may report one of those upgrades.
+				err = sandbox.Poll(ctx, func(ctx context.Context) error { return t.wantValues(ctx, phase.revision) })
+			}
+			if err != nil {
 				return err
 			}
 			// Not every contender waits for its rollouts, and the clock is to stop at the same point for all.
@@ -115,6 +128,33 @@ func (t *trial) wantRecords(ctx context.Context, want int, selector string) erro
 // wantDeployed accepts a later revision too: some peers upgrade again unasked.
 func (t *trial) wantDeployed(ctx context.Context, r revision) error {
 	return t.wantRecords(ctx, t.releases, fmt.Sprintf("status=deployed,version>%d", r-1))
+}
+
+// wantValues reads whole records, which is too slow to do for every contender while the clock runs.
+func (t *trial) wantValues(ctx context.Context, r revision) error {
+	records, err := t.Client.CoreV1().Secrets(namespace).List(ctx, metav1.ListOptions{LabelSelector: "owner=helm,status=deployed"})
+	if err != nil {
+		return err
+	}
+	var wanted map[string]any
+	if err := json.Unmarshal([]byte(t.values(r)), &wanted); err != nil {
+		return err
+	}
+	done := map[string]bool{}
+	for _, secret := range records.Items {
+		release, err := record.DecodeRelease(secret.Data["release"])
+		if err != nil {
+			return err
+		}
+		// helm-operator-plugins records the chart's defaults too.
+		if reflect.DeepEqual(render.MergeValues(release.Config, wanted), release.Config) {
+			done[release.Name] = true
+		}
+	}
+	if len(done) < t.releases {
+		return fmt.Errorf("%d of %d releases are deployed with the values asked for", len(done), t.releases)
+	}
+	return nil
 }
 
 func recordName(release string, r revision) string {
