@@ -12,7 +12,7 @@ import (
 var (
 	kills = flag.Int("kills", 0, "how many SIGKILLs to deal; with 0, nothing runs")
 	seed  = flag.Uint64("seed", 1, "picks the blows")
-	lease = flag.Duration("lease", time.Second, "each kill of a leader waits it out; a busy machine needs a few seconds, or no leader keeps it")
+	lease = flag.Duration("lease", 2*time.Second, "each kill of a leader waits it out; on a busy machine no leader keeps a shorter one")
 	limit = flag.Duration("limit", 30*time.Minute, "how long the kills may take")
 
 	suite harness.Suite
