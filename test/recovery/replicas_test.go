@@ -60,8 +60,11 @@ func TestALateApplyIsRepaired(t *testing.T) {
 	s.awaitLog(second, "DriftCorrected")
 	first.Thaw()
 	s.staysAt("superseded", "failed", "deployed")
-	s.Must(harness.Equal(s.Kubectl("get", "configmap", "shop", "-o", "jsonpath={.data.tag}").Run(), "v3"))
-	s.wantImage("shop:v3")
+	// The woken process goes on to apply the Deployment, and that repair may still be on its way.
+	s.Eventually("the late writes to be repaired", func() error {
+		const tagAndImage = "jsonpath={.items[0].data.tag} {.items[1].spec.template.spec.containers[0].image}"
+		return harness.Equal(s.Kubectl("get", "configmap/shop", "deployment/shop", "-o", tagAndImage).Run(), "v3 shop:v3")
+	})
 }
 
 func TestSIGTERMHandsOverAndFailsNoRelease(t *testing.T) {
