@@ -50,10 +50,12 @@ sweep: build sandbox-tools
 chaos: build sandbox-tools
 	cd test/chaos && WINDVANE_BINARY=$(WINDVANE) go test -timeout 0 -v $(TESTFLAGS) -kills $(KILLS) -seed $(SEED) -limit $(LIMIT)
 
+# golangci-lint caches findings with their paths. From a shared cache, those of another checkout would come back
+# and match other rules in .golangci.yml.
 lint:
 	@hack/tools.sh golangci-lint
 	go vet ./...
-	.tools/golangci-lint run ./...
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache .tools/golangci-lint run ./...
 
 demo: build sandbox-tools
 	@go run ./hack/demo -windvane $(WINDVANE)
