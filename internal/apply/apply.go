@@ -125,11 +125,11 @@ func (w *writer) apply(ctx context.Context, object *Object, known record.Entry) 
 	if err := AwaitServed(ctx, w.View.Cluster, object.Ref.GVK()); err != nil {
 		return nil, err
 	}
-	live, err := w.View.Object(ctx, object.Ref)
-	if err == nil && live == nil && !object.absent {
-		live, err = w.View.Look(ctx, object.Ref)
+	read := w.View.Confirmed
+	if object.absent {
+		read, object.absent = w.View.Object, false
 	}
-	object.absent = false
+	live, err := read(ctx, object.Ref)
 	for try := 1; err == nil; try++ {
 		switch {
 		case live == nil:

@@ -37,9 +37,14 @@ const (
 // Check refuses objects that belong to another release, and those that have no
 // owner unless mayTake allows them. It writes nothing.
 func (t *Target) Check(ctx context.Context, objects []*Object, mayTake func(kube.Ref) bool) (Presence, error) {
-	t.View.Follow(ctx, Refs(objects))
+	refs := Refs(objects)
+	t.View.Follow(ctx, refs)
+	absent := t.View.Absent(ctx, refs)
 	var remnants, running atomic.Bool
 	err := inParallel(objects, func(object *Object) error {
+		if object.absent = absent.Has(object.Ref.ID()); object.absent {
+			return nil
+		}
 		live, err := t.View.Confirmed(ctx, object.Ref)
 		switch {
 		case err != nil:

@@ -44,12 +44,20 @@ func (c *Client) request(verb string, resource Resource, namespace string) *rest
 	return req
 }
 
+// validate refuses a name that would change the meaning of a URL.
+func (r Ref) validate() error {
+	for _, segment := range []string{r.Namespace, r.Name} {
+		if problems := rest.IsValidPathSegmentName(segment); len(problems) > 0 {
+			return &BadNameError{segment, problems[0]}
+		}
+	}
+	return nil
+}
+
 // objectRequest starts a request about one object.
 func (c *Client) objectRequest(ctx context.Context, verb string, ref Ref) (*rest.Request, Resource, error) {
-	for _, segment := range []string{ref.Namespace, ref.Name} {
-		if problems := rest.IsValidPathSegmentName(segment); len(problems) > 0 {
-			return nil, Resource{}, &BadNameError{segment, problems[0]}
-		}
+	if err := ref.validate(); err != nil {
+		return nil, Resource{}, err
 	}
 	resource, err := c.Locate(ctx, ref)
 	if err != nil {

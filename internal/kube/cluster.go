@@ -29,8 +29,8 @@ type Cluster struct {
 	feeds     *feeds
 	access    accessCache
 
-	// schemaChanges maps a GroupKind to the time its CRD was last changed.
-	schemaChanges sync.Map
+	// definitionChanges maps a GroupKind to the last definitionChange of its CRD.
+	definitionChanges sync.Map
 }
 
 // NewCluster returns a Cluster whose watches live as long as ctx. It makes no request.

@@ -19,8 +19,6 @@ const (
 	missAge = 100 * time.Millisecond
 	// versionAge is how long the server's version is remembered.
 	versionAge = time.Minute
-	// schemaLag is how long an API server may go on using a CRD's former schema.
-	schemaLag = 10 * time.Second
 )
 
 // Resource is how the API server serves a kind.
@@ -188,21 +186,4 @@ func (c *Cluster) find(ctx context.Context, kind schema.GroupVersionKind, look f
 		return Resource{}, fmt.Errorf("the API %s is unavailable: %s", kind.GroupVersion(), cause.Error())
 	}
 	return Resource{}, &NotServedError{kind}
-}
-
-// DefinitionChanged notes that a kind's CRD has just been created or, if
-// existed, changed.
-func (c *Cluster) DefinitionChanged(kind schema.GroupKind, existed bool) {
-	c.discovery.invalidated.Store(time.Now().UnixNano())
-	if existed {
-		c.schemaChanges.Store(kind, time.Now())
-	}
-}
-
-// SchemaMayLag reports whether the API server may still judge objects of this
-// kind by the schema that its CRD had before a change.
-func (c *Cluster) SchemaMayLag(kind schema.GroupKind) bool {
-	changed, _ := c.schemaChanges.Load(kind)
-	at, ok := changed.(time.Time)
-	return ok && time.Since(at) < schemaLag
 }

@@ -90,44 +90,45 @@ func (v *View) subscribe(key feedKey, group types.NamespacedName) *feed {
 	return f
 }
 
-// read returns a group of objects from its feed, or else from direct.
-func (v *View) read(ctx context.Context, key feedKey, namespace string, group types.NamespacedName, direct func() ([]*Live, error)) ([]*Live, error) {
+// read returns a group of objects from its feed. If ask is set, the feed cannot tell and the API server must.
+func (v *View) read(ctx context.Context, key feedKey, namespace string, group types.NamespacedName) (found []*Live, ask bool, err error) {
 	f := v.subscribe(key, group)
 	allowed, err := v.mayList(ctx, key.resource, namespace)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	select {
 	case <-f.settled:
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return nil, false, ctx.Err()
 	}
 	found, current := f.read(group)
-	if current && allowed {
-		return found, nil
-	}
 	if !current {
 		v.Watcher.noteUnwatched()
 	}
-	return direct()
+	if !current || !allowed {
+		return nil, true, nil
+	}
+	return found, false, nil
 }
 
-func (v *View) readOne(ctx context.Context, ref Ref, key func(Resource) feedKey) (*Live, error) {
+func (v *View) readOne(ctx context.Context, ref Ref, key func(Resource) feedKey) (live *Live, ask bool, err error) {
 	resource, err := v.Locate(ctx, ref)
 	if IsGone(err) {
 		v.Watcher.noteUnwatched() // nothing tells of a kind's return
-		return nil, nil
+		return nil, false, nil
 	} else if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	found, err := v.read(ctx, key(resource), ref.Namespace, types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}, func() ([]*Live, error) {
-		live, err := v.Look(ctx, ref)
-		return []*Live{live}, err
-	})
+	found, ask, err := v.read(ctx, key(resource), ref.Namespace, types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name})
 	if len(found) == 0 {
-		return nil, err
+		return nil, ask, err
 	}
-	return found[0], err
+	return found[0], false, nil
+}
+
+func (v *View) readManaged(ctx context.Context, ref Ref) (live *Live, ask bool, err error) {
+	return v.readOne(ctx, ref, func(resource Resource) feedKey { return v.feeds.managed(resource, ref.Namespace) })
 }
 
 // Follow starts the watches for these objects side by side, ahead of reading them.
@@ -142,12 +143,16 @@ func (v *View) Follow(ctx context.Context, refs []Ref) {
 // Object returns an object of a release or a hook. It is nil if there is none,
 // and may be nil if the object lacks Helm's label.
 func (v *View) Object(ctx context.Context, ref Ref) (*Live, error) {
-	return v.readOne(ctx, ref, func(resource Resource) feedKey { return v.feeds.managed(resource, ref.Namespace) })
+	live, ask, err := v.readManaged(ctx, ref)
+	if ask {
+		return v.Look(ctx, ref)
+	}
+	return live, err
 }
 
 // Confirmed is Object, but asks the API server before it says that there is none.
 func (v *View) Confirmed(ctx context.Context, ref Ref) (*Live, error) {
-	live, err := v.Object(ctx, ref)
+	live, _, err := v.readManaged(ctx, ref)
 	if live == nil && err == nil {
 		return v.Look(ctx, ref)
 	}
@@ -156,7 +161,7 @@ func (v *View) Confirmed(ctx context.Context, ref Ref) (*Live, error) {
 
 // Fresh reads an object from the API server, and subscribes to it as Object does.
 func (v *View) Fresh(ctx context.Context, ref Ref) (*Live, error) {
-	cached, err := v.Object(ctx, ref)
+	cached, _, err := v.readManaged(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -170,9 +175,13 @@ func (v *View) Fresh(ctx context.Context, ref Ref) (*Live, error) {
 // Named returns any one object, through a watch of its own: for an input, such
 // as a Secret with values, that no label marks.
 func (v *View) Named(ctx context.Context, ref Ref) (*Live, error) {
-	return v.readOne(ctx, ref, func(resource Resource) feedKey {
+	live, ask, err := v.readOne(ctx, ref, func(resource Resource) feedKey {
 		return feedKey{resource, Query{Namespace: ref.Namespace, Fields: fields.OneTermEqualSelector("metadata.name", ref.Name).String()}, byName}
 	})
+	if ask {
+		return v.Look(ctx, ref)
+	}
+	return live, err
 }
 
 // Pods returns the Pods that a workload's selector matches.
@@ -182,9 +191,11 @@ func (v *View) Pods(ctx context.Context, namespace, selector string) ([]*Live, e
 		return nil, err
 	}
 	query := Query{Namespace: namespace, Labels: selector}
-	return v.read(ctx, feedKey{resource, query, together}, namespace, types.NamespacedName{}, func() ([]*Live, error) {
+	found, ask, err := v.read(ctx, feedKey{resource, query, together}, namespace, types.NamespacedName{})
+	if ask {
 		return v.List(ctx, resource, query)
-	})
+	}
+	return found, err
 }
 
 // Records returns the metadata of a release's records, in no order.
@@ -193,9 +204,11 @@ func (v *View) Records(ctx context.Context, release Release) ([]*Live, error) {
 	if err != nil {
 		return nil, err
 	}
-	return v.read(ctx, v.feeds.records(resource, release.Namespace), release.Namespace, types.NamespacedName(release), func() ([]*Live, error) {
+	found, ask, err := v.read(ctx, v.feeds.records(resource, release.Namespace), release.Namespace, types.NamespacedName(release))
+	if ask {
 		return v.listRecords(ctx, resource, release)
-	})
+	}
+	return found, err
 }
 
 // RefreshRecords reads a release's records from the API server, so that

@@ -40,6 +40,16 @@ func TestACRDAndItsInstanceTakeOnePass(t *testing.T) {
 	}
 }
 
+func TestANewKindIsInstalledAheadOfItsWatchAndWatchedAfter(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	watch := w.controller.Proxy.On(proxy.Is("watch", "widgets", ""), proxy.Hold())
+	w.deploy(shop, withCRD(w.crd(), w.widget("one", "size: large")))
+	w.patch("Widget/one", `{"spec": {"size": "small"}}`)
+	watch.Remove()
+	w.Eventually("the drift to be corrected", func() error { return harness.Equal(w.field("Widget/one", ".spec.size"), "large") })
+}
+
 func TestTheCRDsOfADisabledSubchartAreNotInstalled(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
