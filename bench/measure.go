@@ -157,6 +157,4 @@ func (t *trial) wantValues(ctx context.Context, r revision) error {
 	return nil
 }
 
-func recordName(release string, r revision) string {
-	return fmt.Sprintf("sh.helm.release.v1.%s.v%d", release, r)
-}
+func recordName(release string, r revision) string { return record.SecretName(release, int(r)) }

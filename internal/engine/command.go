@@ -73,13 +73,18 @@ func (s *step) learnRecord(ctx context.Context, revision *record.Revision) error
 // Unready describes, masked, each object of a revision that is not ready, and returns how many objects there are.
 func (d *Driver) Unready(ctx context.Context, view *kube.View, desired *Desired, revision *record.Revision) (unready []string, total int, err error) {
 	s := d.newStep(view, desired)
-	refs, err := s.manifestRefs(ctx, revision)
-	if err != nil {
+	var refs []kube.Ref
+	if revision.HasInventory() {
+		refs = record.Refs(revision.Journal.Inventory)
+	} else if refs, err = s.manifestRefs(ctx, revision); err != nil {
 		return nil, 0, err
 	}
 	report, err := s.checker.Assess(ctx, view, desired.Release, refs, health.Options{Rules: desired.HealthRules})
-	if err != nil {
-		return nil, 0, err
+	if err == nil && len(report.Unready) > 0 {
+		_, err = s.manifestRefs(ctx, revision) // to learn its secrets
+	}
+	if err != nil || len(report.Unready) == 0 {
+		return nil, report.Total, err
 	}
 	if revision.Journal != nil && revision.Journal.Sensitive {
 		s.secrets.set.AddValues(s.plans[revision.Live.UID].content.Config)

@@ -40,7 +40,8 @@ func (r *Revision) Unfinished() bool {
 // HasInventory reports whether the journal lists the revision's objects.
 func (r *Revision) HasInventory() bool { return r.Journal != nil && r.Journal.Inventory != nil }
 
-func secretName(release string, number int) string {
+// SecretName returns the name that Helm gives a revision's record.
+func SecretName(release string, number int) string {
 	return "sh.helm.release.v1." + release + ".v" + strconv.Itoa(number)
 }
 
@@ -54,7 +55,7 @@ func NewHistory(records []*kube.Live) History {
 	for _, live := range records {
 		labels := live.Record.Labels
 		number, err := strconv.Atoi(live.Name[strings.LastIndex(live.Name, "v")+1:])
-		if err != nil || number < 1 || live.Name != secretName(labels["name"], number) {
+		if err != nil || number < 1 || live.Name != SecretName(labels["name"], number) {
 			continue
 		}
 		revision := &Revision{Number: number, Status: common.Status(labels["status"]), Owner: ownerIn(labels), Live: live}

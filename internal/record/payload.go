@@ -182,14 +182,19 @@ func (p *Payload) unpack(into any) error {
 	return unpack(packed, into)
 }
 
-func unpack(packed []byte, into any) (err error) {
-	text := packed
-	if !isPlain(packed) {
-		var reader *gzip.Reader
-		if reader, err = gzip.NewReader(bytes.NewReader(packed)); err == nil {
-			text, err = readBounded(reader)
-		}
+func unzip(packed []byte) ([]byte, error) {
+	if isPlain(packed) {
+		return packed, nil
 	}
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil, err
+	}
+	return readBounded(reader)
+}
+
+func unpack(packed []byte, into any) error {
+	text, err := unzip(packed)
 	if err == nil {
 		err = json.Unmarshal(text, into)
 	}

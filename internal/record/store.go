@@ -31,7 +31,7 @@ type Store struct {
 
 // Ref names the Secret of a revision.
 func (s Store) Ref(number int) kube.Ref {
-	return kube.NewRef(kube.Secret, s.Release.Namespace, secretName(s.Release.Name, number))
+	return kube.NewRef(kube.Secret, s.Release.Namespace, SecretName(s.Release.Name, number))
 }
 
 // History returns the revisions as last seen. It holds this process's own writes.

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -25,9 +24,6 @@ import (
 )
 
 const readsAtOnce = 8
-
-// helmSuccess matches the descriptions that Helm gives a revision which has gone well.
-var helmSuccess = regexp.MustCompile(`^((Install|Upgrade|Uninstallation) complete|Rollback to \d+)$`)
 
 // The states that are not the engine's.
 const (
@@ -69,15 +65,6 @@ type Status struct {
 	Outcome Outcome `json:"outcome,omitempty"`
 }
 
-// Revision is an entry of the history.
-type Revision struct {
-	Revision    int           `json:"revision"`
-	Status      common.Status `json:"status"`
-	Chart       string        `json:"chart,omitempty"`
-	Updated     time.Time     `json:"updated"`
-	Description string        `json:"description,omitempty"`
-}
-
 // List returns the Helm releases and the Releases of a namespace, or with "" of all.
 func (r *Reader) List(ctx context.Context, namespace string) (*Table, error) {
 	subjects, err := subject.All(ctx, r.View.Client, namespace)
@@ -103,49 +90,60 @@ func (r *Reader) List(ctx context.Context, namespace string) (*Table, error) {
 
 // Describe adds the history and the unhealthy objects to a release's status.
 func (r *Reader) Describe(ctx context.Context, found *subject.Subject) (*Status, error) {
-	const shown = 10
 	s, err := r.summary(ctx, found)
 	if err != nil {
 		return nil, err
 	}
-	for _, revision := range found.History[max(len(found.History)-shown, 0):] {
-		entry, err := r.revision(ctx, found.Release, revision)
-		if err != nil {
-			return nil, err
-		}
-		s.History, s.Chart = append(s.History, entry), entry.Chart
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		s.History, err = r.history(ctx, found)
+		return err
+	})
+	corrupt, err := r.addHealth(ctx, s, found)
+	if err := cmp.Or(group.Wait(), err); err != nil {
+		return nil, err
 	}
-	head := found.History.Installed().Head()
-	if head == nil || head.Status == common.StatusUninstalling {
-		return s, nil
-	} else if head.Unfinished() && head.Journal.Phase == record.PreHooks {
-		head = found.History.LastDeployed() // nothing of the head has been applied
+	for _, entry := range s.History {
+		s.Chart, corrupt = entry.Chart, corrupt || entry.Description == corruptRecord
 	}
-	if head != nil {
-		err = r.addHealth(ctx, s, found, head)
+	if corrupt {
+		s.Next = append(s.Next, "a record is corrupt: "+r.suggest("doctor", found.Release))
 	}
-	return s, err
+	return s, nil
 }
 
-func (r *Reader) addHealth(ctx context.Context, s *Status, found *subject.Subject, revision *record.Revision) error {
+// lastApplied returns the revision whose objects should be in the cluster, if any.
+func lastApplied(history record.History) *record.Revision {
+	head := history.Installed().Head()
+	switch {
+	case head == nil || head.Status == common.StatusUninstalling:
+		return nil
+	case head.Unfinished() && head.Journal.Phase == record.PreHooks:
+		return history.LastDeployed()
+	}
+	return head
+}
+
+func (r *Reader) addHealth(ctx context.Context, s *Status, found *subject.Subject) (corrupt bool, err error) {
+	revision := lastApplied(found.History)
+	if revision == nil {
+		return false, nil
+	}
 	desired, err := r.desired(ctx, found)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if found.Object != nil {
 		desired.HealthRules = found.Object.HealthRules()
 	}
 	s.Unhealthy, s.Objects, err = r.Engine.NewDriver().Unready(ctx, r.View, desired, revision)
-	if _, corrupt := errors.AsType[*record.CorruptError](err); corrupt {
-		s.Next = append(s.Next, "a record is corrupt: "+r.suggest("doctor", found.Release))
-		return nil
-	} else if apierrors.IsForbidden(err) || errors.Is(err, record.ErrStale) {
-		return nil
+	if _, corrupt = errors.AsType[*record.CorruptError](err); corrupt || apierrors.IsForbidden(err) || errors.Is(err, record.ErrStale) {
+		return corrupt, nil
 	}
 	if s.State == stateDeployed && len(s.Unhealthy) > 0 {
 		s.State = stateUnhealthy
 	}
-	return err
+	return false, err
 }
 
 func (r *Reader) desired(ctx context.Context, found *subject.Subject) (*engine.Desired, error) {
@@ -155,30 +153,6 @@ func (r *Reader) desired(ctx context.Context, found *subject.Subject) (*engine.D
 
 func (r *Reader) suggest(verb string, release kube.Release) string {
 	return r.Aim.Command(suggest.About(verb, release))
-}
-
-// revision reads a record as it is now.
-func (r *Reader) revision(ctx context.Context, release kube.Release, revision *record.Revision) (Revision, error) {
-	entry := Revision{Revision: revision.Number, Status: revision.Status, Updated: revision.Live.Written}
-	var secret struct {
-		Data map[string][]byte `json:"data"`
-	}
-	if live, err := r.View.Get(ctx, record.Store{Release: release}.Ref(revision.Number), &secret); live == nil {
-		return entry, err
-	}
-	stored, corrupt := record.DecodeRelease(secret.Data["release"])
-	if corrupt != nil || stored.Info == nil {
-		entry.Description = "The record is corrupt"
-		return entry, nil //nolint:nilerr // that is the news about it
-	}
-	entry.Updated, entry.Description = stored.Info.LastDeployed, stored.Info.Description
-	if revision.Journal == nil && !helmSuccess.MatchString(entry.Description) {
-		entry.Description = "See helm history" // another tool's error may quote a secret
-	}
-	if stored.Chart != nil && stored.Chart.Metadata != nil {
-		entry.Chart = stored.Chart.Metadata.Name + "-" + stored.Chart.Metadata.Version
-	}
-	return entry, nil
 }
 
 func (r *Reader) summary(ctx context.Context, found *subject.Subject) (*Status, error) {
