@@ -28,6 +28,8 @@ const (
 	ownCRD       = "CustomResourceDefinition/widgets.NS.sweep.example"
 	firstRecord  = "Secret/sh.helm.release.v1.shop.v1"
 	secondRecord = "Secret/sh.helm.release.v1.shop.v2"
+	firstClaim   = "PersistentVolumeClaim/data-db-0"
+	secondClaim  = "PersistentVolumeClaim/data-db-1"
 	container    = "Deployment/shop.spec.template.spec.containers.0"
 
 	installed  = "pending-install deployed"
@@ -39,7 +41,7 @@ const (
 func stories() []*story {
 	return []*story{
 		install(), upgrade(), retry(), rollback(), adoption(), uninstall(), overtaken(), podHooked(),
-		prune(), takeover(), clientSide(), recreation(), crdUpgrade(), keepData(), orphan(), namespaced(), giveUp(),
+		prune(), takeover(), clientSide(), recreation(), crdUpgrade(), keepData(), keepClaims(), orphan(), namespaced(), giveUp(),
 	}
 }
 
@@ -241,6 +243,26 @@ func keepData() *story {
 		statuses: []string{"superseded", removed}, uninstalls: true,
 		lost:  []string{"ConfigMap/shop"},
 		facts: facts{firstRecord + ".kind": "", secondRecord + ".kind": "", "Secret/shop.metadata.ownerReferences.0.name": ""},
+	}
+}
+
+// keepClaims has a StatefulSet that would take its claims with it. One is of a Pod that is gone, so Kubernetes never lets go of it.
+func keepClaims() *story {
+	return &story{
+		name: "keep-claims", templates: []template{claimingSet},
+		given: func(r *run) {
+			r.deploy(wish{})
+			r.awaitFact(secondClaim+".metadata.ownerReferences.0.name", "db")
+			r.deploy(wish{values: values{Slim: true}})
+		},
+		when:     deletes("windvane.dev/deletion-policy", "KeepData"),
+		statuses: []string{"superseded", removed}, uninstalls: true,
+		starts: map[string]int{"db": 2},
+		lost:   []string{"StatefulSet/db"},
+		facts: facts{
+			firstClaim + ".kind": "PersistentVolumeClaim", firstClaim + ".metadata.ownerReferences.0.name": "",
+			secondClaim + ".kind": "PersistentVolumeClaim", secondClaim + ".metadata.ownerReferences.0.name": "",
+		},
 	}
 }
 
