@@ -28,8 +28,7 @@ func (s *step) carryOn(ctx context.Context, revision *record.Revision) (*Verdict
 		verdict, err = s.runPhase(ctx, revision)
 	}
 	if isUnusable(err) {
-		s.head.unusable = true
-		return nil, nil
+		return nil, s.noteUnusable(err)
 	}
 	return s.conclude(ctx, revision, verdict, err)
 }

@@ -30,6 +30,15 @@ func isUnusable(err error) bool {
 	return corrupt || malformed || errors.Is(err, errNotOurs)
 }
 
+// noteUnusable leaves a head revision from which nothing can be applied to decide, and returns any other error.
+func (s *step) noteUnusable(err error) error {
+	if !isUnusable(err) {
+		return err
+	}
+	s.head.unusable = true
+	return nil
+}
+
 func (s *step) remember(uid types.UID, p *plan) {
 	if s.plans == nil {
 		s.plans = map[types.UID]*plan{}

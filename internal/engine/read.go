@@ -16,11 +16,7 @@ func (d *Driver) Notes(ctx context.Context, view *kube.View, desired *Desired, o
 		s.remember(revision.Live.UID, &plan{payload: outcome.HeadPayload, content: outcome.HeadContent})
 	}
 	defer func() { d.memory.plans = nil }()
-	content, err := s.content(ctx, revision)
-	if err == nil {
-		_, err = s.comparable(content.Manifest, content.Hooks) // to learn their secrets
-	}
-	if err != nil {
+	if err := s.learnRecord(ctx, revision); err != nil {
 		return "", err
 	}
 	s.secrets.set.Add(desired.Secrets...)

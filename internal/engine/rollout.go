@@ -84,11 +84,8 @@ func (s *step) awaitRollout(ctx context.Context, revision *record.Revision) (*Ve
 func (s *step) watchFailedRollout(ctx context.Context, revision *record.Revision, sequel *Verdict) (*Verdict, error) {
 	next, report, err := s.watchOver(ctx, revision)
 	switch {
-	case isUnusable(err):
-		s.head.unusable = true
-		return nil, nil
 	case err != nil:
-		return nil, err
+		return nil, s.noteUnusable(err)
 	case len(report.Unready) == 0:
 		return nil, s.reopen(ctx, revision)
 	}
@@ -125,11 +122,8 @@ func (s *step) maintain(ctx context.Context, revision *record.Revision, instead 
 		next, report, err = s.watchOver(ctx, revision)
 	}
 	switch {
-	case isUnusable(err):
-		s.head.unusable = true
-		return nil, nil
 	case err != nil:
-		return nil, err
+		return nil, s.noteUnusable(err)
 	case instead != nil:
 		verdict = instead
 	case len(report.Unready) == 0 || s.desired.IgnoreHealth:

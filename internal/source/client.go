@@ -110,10 +110,14 @@ func (c *client) get(ctx context.Context, u *url.URL, header http.Header) (*http
 	}
 	maps.Copy(request.Header, header)
 	request.Header.Set("User-Agent", userAgent)
-	if c.isOwn(u) && c.login.AccessToken != "" {
+	withheld := false
+	switch own := c.isOwn(u); {
+	case own && c.login.AccessToken != "":
 		request.Header.Set("Authorization", "Bearer "+c.login.AccessToken)
-	} else if (c.isOwn(u) || c.passLogin) && c.login.Username+c.login.Password != "" {
+	case (own || c.passLogin) && c.login.Username+c.login.Password != "":
 		request.Header.Set("Authorization", "Basic "+basicToken(c.login))
+	default:
+		withheld = !own && c.login != auth.EmptyCredential
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
@@ -123,7 +127,7 @@ func (c *client) get(ctx context.Context, u *url.URL, header http.Header) (*http
 		return response, nil
 	}
 	defer response.Body.Close()
-	if withheld := c.login != auth.EmptyCredential && request.Header.Get("Authorization") == ""; withheld && response.StatusCode == http.StatusUnauthorized && !c.isOwn(u) {
+	if withheld && response.StatusCode == http.StatusUnauthorized {
 		return nil, fmt.Errorf("%s: 401 Unauthorized: the login for %s is not passed to another host (a command's --pass-credentials allows that)", displayURL(u), c.base.Host)
 	}
 	return nil, fmt.Errorf("%s: %w", displayURL(u), statusError(response.StatusCode))

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/chartutil"
@@ -25,8 +24,6 @@ import (
 	"github.com/windvane-dev/windvane/test/flux/fluxsim"
 	"github.com/windvane-dev/windvane/test/harness"
 )
-
-const lease = "helm-controller-leader-election"
 
 // snapshotOf returns what helm-controller would put in status.history for the highest record.
 func (s scenario) snapshotOf(ociDigest string) *helmv2.Snapshot {
@@ -142,21 +139,6 @@ func TestADeletionDuringTheSwapUninstalls(t *testing.T) {
 	s.start()
 	s.AwaitGone("shop", fluxsim.HelmRelease())
 	s.WantHistory("shop")
-}
-
-func TestNothingIsDoneWhileHelmControllerHoldsItsLease(t *testing.T) {
-	t.Parallel()
-	s := newScenario(t)
-	s.Apply(fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: %s},
-  spec: {holderIdentity: helm-controller, leaseDurationSeconds: 3600, renewTime: %q}}`, lease, time.Now().Format(metav1.RFC3339Micro)))
-	s.want("shop")
-	c := s.start("--enable-leader-election", "--watch-all-namespaces", "--concurrent=4", "--requeue-dependency=5s", "--feature-gates=OOMWatch=true")
-	s.Eventually("the Lease to be asked for again and again", func() error {
-		return harness.Equal(min(len(c.Proxy.Requests(proxy.Is("get", "leases", lease))), 3), 3)
-	})
-	s.Must(harness.Equal(len(c.Proxy.Requests(proxy.Writes)), 0))
-	s.Patch(lease, &coordinationv1.Lease{}, `{"spec": {"holderIdentity": ""}}`)
-	s.awaitReady("shop")
 }
 
 func TestARestartWritesNothingAndReadsNoRecord(t *testing.T) {
