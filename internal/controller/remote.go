@@ -51,6 +51,7 @@ func (p *Pass) UseCluster(ctx context.Context, remote Remote) error {
 	if err != nil {
 		return fmt.Errorf("the kubeconfig in the Secret %s: %w", secret, err)
 	}
+	p.Desired.Remote = true
 	p.Target = p.state.watcher.View(cluster.As(kube.Account{Namespace: p.Object.GetNamespace(), Name: remote.ServiceAccount}))
 	return nil
 }

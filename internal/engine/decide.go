@@ -95,7 +95,7 @@ func respectAnotherClaim(o *observation) *decision {
 		owner = claim.String()
 	}
 	if o.claimant == claimantUnseen {
-		remedy = record.UnclaimCommand(o.desired.Storage())
+		remedy = o.desired.inItsCluster(record.UnclaimCommand(o.desired.Storage()))
 	}
 	return rest(stalled(ReasonClaimed, fmt.Sprintf("Helm release %s is managed by %s.", o.desired.Release, owner)).
 		suggest("if that no longer exists", remedy).sooner(claimPoll))
@@ -131,7 +131,7 @@ func waitForLiveOperation(o *observation) *decision {
 	verdict := working(ReasonOtherOperation, fmt.Sprintf("Waiting for revision %d, which is %s: %s.", head.Number, head.Status, o.other.Why))
 	if hook := o.other.Overdue; hook != nil {
 		verdict.State = Stalled
-		verdict.suggest("see", kubectl("logs", *hook)).suggest("if it will never end", kubectl("delete", *hook))
+		verdict.suggest("see", o.desired.kubectl("logs", *hook)).suggest("if it will never end", o.desired.kubectl("delete", *hook))
 	}
 	return rest(verdict.sooner(o.other.Recheck))
 }

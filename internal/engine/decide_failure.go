@@ -8,7 +8,6 @@ import (
 
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 
-	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
@@ -129,16 +128,11 @@ func (o *observation) failureVerdict(journal *record.Journal, sentences ...strin
 	verdict := stalled(failure.Reason, strings.Join(sentences, " "))
 	for _, run := range journal.Hooks {
 		if run.State == record.HookFailed {
-			verdict.suggest("see", kubectl("logs", run.Ref))
+			verdict.suggest("see", o.desired.kubectl("logs", run.Ref))
 		}
 	}
 	if failure.Reason == ReasonImmutableField {
 		verdict.suggest("to delete and recreate such objects, unless they may hold data", o.desired.Remedies.Recreate)
 	}
 	return verdict
-}
-
-// kubectl needs no quoting: the API server has accepted both names.
-func kubectl(verb string, ref kube.Ref) string {
-	return fmt.Sprintf("kubectl %s -n %s %s/%s", verb, ref.Namespace, strings.ToLower(ref.Kind), ref.Name)
 }

@@ -34,8 +34,9 @@ type Desired struct {
 	// Owner claims the release. A command has none.
 	Owner  record.Owner
 	Holder record.Holder
-	// Home reads the cluster that holds the owners, if the release is in another.
-	Home *kube.Client
+	// Remote says that the release is in another cluster than its owner, and Home reads the owners' cluster.
+	Remote bool
+	Home   *kube.Client
 
 	// Chart and Values are nil while they cannot be had; Obstacle then says why.
 	Chart  *source.Chart
@@ -232,21 +233,6 @@ type Memo struct {
 	Seals []string
 	// Attempts counts the failures of the current operation.
 	Attempts int
-}
-
-// Remedies are whole commands, in the front end's own terms. An empty one is not offered.
-type Remedies struct {
-	Retry, Adopt, Recreate, SkipWait, SkipDeleteHooks, GiveUp string
-}
-
-// offered returns the remedies as they stand in a message. They are made of no values, and must work as printed.
-func (r Remedies) offered() (passages []string) {
-	for _, command := range []string{r.Retry, r.Adopt, r.Recreate, r.SkipWait, r.SkipDeleteHooks, r.GiveUp} {
-		if command != "" {
-			passages = append(passages, ": "+command)
-		}
-	}
-	return passages
 }
 
 // OperationFor says how an action is carried out.

@@ -104,7 +104,7 @@ func (s *step) hookVerdict(ctx context.Context, revision *record.Revision, runni
 	}
 	verdict.Message += "."
 	if overdue {
-		verdict.suggest("see", kubectl("logs", run.Ref)).suggest("to delete it and run it again", s.desired.Remedies.Retry)
+		verdict.suggest("see", s.desired.kubectl("logs", run.Ref)).suggest("to delete it and run it again", s.desired.Remedies.Retry)
 		if s.desired.Deletion != nil {
 			s.desired.withWaysOut(verdict, true)
 		}

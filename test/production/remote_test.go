@@ -3,11 +3,13 @@ package production
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/windvane-dev/windvane/internal/sandbox/node"
 	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
 	"github.com/windvane-dev/windvane/test/harness"
 )
@@ -45,6 +47,17 @@ func TestAReleaseLivesInTheClusterOfItsKubeconfig(t *testing.T) {
 	if strays := c.Proxy.Requests(func(r proxy.Request) bool { return r.Namespace == there.Namespace }); len(strays) > 0 {
 		t.Errorf("these went to the controller's own cluster: %v", strays)
 	}
+}
+
+func TestACommandForARemoteHookCannotHitANamesakeAtHome(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	s.SaveKubeconfig("remote", s.NewProxy(""), nil)
+	s.Pods.Finish(node.Named("shop-migrate"), 1)
+	s.StartController()
+	s.app("shop", inRemote, "values: {migrate: true}", "onFailure: Halt")
+	stalled := s.AwaitStalled("shop", "HookFailed", "job/shop-migrate --context CONTEXT-OF-THE-REMOTE-CLUSTER\n", "windvane retry")
+	s.Must(harness.Equal(strings.Count(stalled.Message, "--context"), 1))
 }
 
 func TestAKubeconfigCannotRunAProgramOrReadAFile(t *testing.T) {

@@ -180,12 +180,7 @@ func (r *Reader) summary(ctx context.Context, found *subject.Subject) (*Status, 
 
 func (s *Status) fromObject(object *subject.Object, aim suggest.Cluster) {
 	state, message := objectState(object)
-	if object.Remote() {
-		message = aim.WithinRemote(message, object.String())
-	} else {
-		message = aim.Within(message)
-	}
-	lines := strings.Split(message, "\n  ")
+	lines := strings.Split(aim.Within(message), "\n  ")
 	s.State, s.Message, s.Next = state.String(), lines[0], lines[1:]
 	if object.Suspended() {
 		s.State, s.Next = engine.Suspended.String(), append(s.Next, "to resume it: "+aim.Command("windvane resume "+object.Arguments()))

@@ -5,7 +5,6 @@ package suggest
 import (
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -66,24 +65,14 @@ func (c Cluster) Command(command string) string {
 	return command + c.flags
 }
 
-// Within aims each command that a message offers.
-func (c Cluster) Within(message string) string { return aimEach(message, c.Command) }
-
-// WithinRemote is Within for the message of an object whose release is in another cluster. A kubectl
-// command that does not name the object is meant for that one, and fails until its context is filled in.
-func (c Cluster) WithinRemote(message, object string) string {
-	return aimEach(message, func(command string) string {
-		if words := strings.Fields(command); words[0] == "kubectl" && !slices.Contains(words, object) {
-			return command + " --context CONTEXT-OF-THE-REMOTE-CLUSTER"
-		}
-		return c.Command(command)
-	})
-}
-
-func aimEach(message string, aim func(command string) string) string {
+// Within aims each command that a message offers, unless it is meant for another cluster.
+func (c Cluster) Within(message string) string {
 	return offered.ReplaceAllStringFunc(message, func(line string) string {
+		if strings.HasSuffix(line, engine.RemoteContext) {
+			return line
+		}
 		purpose, command, _ := strings.Cut(line, ": ")
-		return purpose + ": " + aim(command)
+		return purpose + ": " + c.Command(command)
 	})
 }
 
