@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -39,20 +40,17 @@ func dropCopies(body map[string]any) {
 // mask hides the secrets in two versions of an object, either of which may be
 // nil. One that only one version has is marked, so that the change still shows.
 func (m *masker) mask(ref kube.Ref, before, after map[string]any) {
-	type place struct{ key, text string }
-	var places [2]map[place]bool
-	var texts []string
 	bodies := [2]map[string]any{before, after}
-	for side, body := range bodies {
-		places[side] = map[place]bool{}
-		visit(body, "", func(key string, leaf any) any {
-			text := fmt.Sprint(leaf)
-			places[side][place{key, text}], texts = true, append(texts, text)
+	var texts []string
+	for _, body := range bodies {
+		visit(body, "", func(_ string, leaf any) any {
+			texts = append(texts, fmt.Sprint(leaf))
 			return leaf
 		})
 	}
 	masked := map[string]string{}
 	m.maskEach(texts, masked)
+	var hidden [2][]*hiddenText
 	for side, body := range bodies {
 		for field, value := range body {
 			isData := ref.Is(kube.Secret) && (field == "data" || field == "stringData")
@@ -64,11 +62,70 @@ func (m *masker) mask(ref kube.Ref, before, after map[string]any) {
 				} else if !secret {
 					return leaf
 				}
-				if before != nil && !places[1-side][place{key, text}] {
-					return markLastMask(shown, [2]string{" (before)", " (after)"}[side])
-				}
-				return shown
+				h := hide(key, text, shown)
+				hidden[side] = append(hidden[side], h)
+				return h
 			})
+		}
+	}
+	if before != nil {
+		markChanges(hidden[0], hidden[1], " (before)")
+		markChanges(hidden[1], hidden[0], " (after)")
+	}
+}
+
+// hiddenText takes the place of a text that holds a secret, and encodes as its masked lines.
+type hiddenText struct {
+	shown []string
+	// lines are those that masking has changed.
+	lines []hiddenLine
+}
+
+type hiddenLine struct {
+	key, text string
+	// nth counts the hidden lines of one text.
+	nth int
+}
+
+func hide(key, text, shown string) *hiddenText {
+	h, visible := &hiddenText{shown: strings.Split(shown, "\n")}, map[string]bool{}
+	for _, line := range h.shown {
+		visible[line] = !strings.Contains(line, redact.Mask)
+	}
+	for line := range strings.SplitSeq(text, "\n") {
+		if !visible[line] {
+			h.lines = append(h.lines, hiddenLine{key, line, len(h.lines)})
+		}
+	}
+	return h
+}
+
+func (h *hiddenText) MarshalJSON() ([]byte, error) { return json.Marshal(strings.Join(h.shown, "\n")) }
+
+// markChanges marks the masks of the lines that the other version lacks.
+func markChanges(texts, others []*hiddenText, mark string) {
+	unchanged := map[hiddenLine]bool{}
+	for _, other := range others {
+		for _, line := range other.lines {
+			unchanged[line] = true
+		}
+	}
+	for _, h := range texts {
+		var masks []int
+		for i, line := range h.shown {
+			if strings.Contains(line, redact.Mask) {
+				masks = append(masks, i)
+			}
+		}
+		marked := map[int]bool{}
+		for _, line := range h.lines {
+			at := masks[len(masks)-1] // where one mask stands for several lines, which one is not known
+			if len(masks) == len(h.lines) {
+				at = masks[line.nth]
+			}
+			if !unchanged[line] && !marked[at] {
+				h.shown[at], marked[at] = markLastMask(h.shown[at], mark), true
+			}
 		}
 	}
 }
