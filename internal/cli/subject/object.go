@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/windvane-dev/windvane/api/v1alpha1"
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/frontend/ownkind"
 	"github.com/windvane-dev/windvane/internal/frontend/release"
 	"github.com/windvane-dev/windvane/internal/health"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -36,10 +38,10 @@ type Object struct {
 	Ref      kube.Ref          `json:"-"`
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	// Spec is the chart's values in an operator's own kind, so a field may be of any type.
-	Spec   map[string]any `json:"spec"`
+	Spec   spec `json:"spec"`
 	Status struct {
-		Conditions       []metav1.Condition `json:"conditions"`
-		LastHandledRetry string             `json:"lastHandledRetry"`
+		Conditions       conditions `json:"conditions"`
+		LastHandledRetry string     `json:"lastHandledRetry"`
 	} `json:"status"`
 }
 
@@ -79,6 +81,14 @@ func (o *Object) Release() kube.Release {
 		name, namespace = strings.TrimPrefix(namespace+"-"+name, "-"), o.specText("storageNamespace")
 	}
 	return kube.Release{Namespace: cmp.Or(namespace, o.Ref.Namespace), Name: record.ReleaseName(cmp.Or(o.specText("releaseName"), name))}
+}
+
+// checkServed fails for an object that nothing shows to manage a release, such as a chart's Deployment.
+func (o *Object) checkServed() error {
+	if o.hasOwnSpec() || slices.Contains(o.Metadata.Finalizers, ownkind.SDKFinalizer) || slices.Contains(o.Metadata.Finalizers, ownkind.PluginsFinalizer) {
+		return nil
+	}
+	return fmt.Errorf("no controller has taken up %s as the owner of a release: name the release, or the object that manages it", o)
 }
 
 // Remote reports whether the object's release is in the cluster of a kubeconfig.
@@ -128,6 +138,9 @@ type patch struct {
 
 // SetSuspended suspends or resumes the object: by spec.suspend where its kind has that, and else by annotation.
 func (o *Object) SetSuspended(ctx context.Context, client *kube.Client, suspended bool) error {
+	if err := o.checkServed(); err != nil && suspended {
+		return err
+	}
 	var p patch
 	if o.hasOwnSpec() {
 		p.Spec.Suspend = &suspended
@@ -142,6 +155,9 @@ func (o *Object) SetSuspended(ctx context.Context, client *kube.Client, suspende
 
 // AskRetry asks the object's controller to retry now.
 func (o *Object) AskRetry(ctx context.Context, client *kube.Client) error {
+	if err := o.checkServed(); err != nil {
+		return err
+	}
 	var p patch
 	p.Metadata.Annotations = map[string]*string{controller.RetryAnnotation: new(NewRetryRequest())}
 	return o.send(ctx, client, &p)
