@@ -144,7 +144,8 @@ func (g *Diagnosis) leaveAloneIfInUse(ctx context.Context) (err error) {
 	}
 	for i := range g.Findings {
 		f := &g.Findings[i]
-		if f.Kind == FindingLiveOperation && o.claimant.mayBeActive() {
+		// Their own advice is to wait, or a deploy, which would refuse a managed release.
+		if o.claimant.mayBeActive() && slices.Contains([]string{FindingLiveOperation, FindingNoneDeployed, FindingCorruptRecord}, f.Kind) {
 			f.Advice = advice
 		}
 		if f.repair != nil {
