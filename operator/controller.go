@@ -37,7 +37,8 @@ type Controller[T client.Object] struct {
 	// Overrides are set over the values, as by `helm --set-string`.
 	Overrides map[string]string
 	// PostRender rewrites the rendered objects and hooks, a stream of YAML
-	// documents. It runs for each new revision, and once after a restart.
+	// documents. It runs for each new revision, and once after a restart or a
+	// change of the spec: a different output is an upgrade.
 	PostRender func(ctx context.Context, object T, manifests []byte) ([]byte, error)
 
 	// Options hold for every object, unless OptionsFor changes them.
