@@ -33,7 +33,7 @@ func (s *step) comparison(head *record.Revision, now time.Time) comparison {
 	}
 	every := s.desired.RecheckLookups
 	if journal := head.Journal; journal != nil {
-		same := journal.Inputs.Chart == s.inputs.Chart && journal.Inputs.Config == s.inputs.Config && journal.Action != record.Rollback
+		same := journal.Inputs.Chart == s.inputs.Chart && sameConfig(journal.Inputs, s.inputs) && journal.Action != record.Rollback
 		if !same || (len(s.desired.PostRenderers) == 0 && every == 0) {
 			return notNeeded
 		}

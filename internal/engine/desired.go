@@ -3,10 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
-	"encoding/json"
-	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -257,27 +253,3 @@ func (d *Desired) Storage() kube.Release {
 
 // isCommand reports whether a person's command, and not an object, wants the release.
 func (d *Desired) isCommand() bool { return d.Owner.IsZero() }
-
-// inputs digests what a revision is made from. A part that cannot be had is empty.
-func (d *Desired) inputs() (record.Inputs, error) {
-	if d.Recorded != nil {
-		return *d.Recorded, nil
-	}
-	inputs := record.Inputs{Source: digest([]byte(d.Source))}
-	if d.Chart != nil {
-		inputs.Chart = digest([]byte(d.Chart.Digest))
-	}
-	if d.Values != nil {
-		text, err := json.Marshal([]any{d.Values, d.Render})
-		if err != nil {
-			return inputs, fmt.Errorf("the values are not JSON: %w", err)
-		}
-		inputs.Config = digest(text)
-	}
-	return inputs, nil
-}
-
-func digest(data []byte) string {
-	sum := sha256.Sum256(data)
-	return base64.RawURLEncoding.EncodeToString(sum[:15])
-}

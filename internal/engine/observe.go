@@ -160,7 +160,7 @@ func (o *observation) made(revision *record.Revision) bool {
 	if o.inputs.Chart == "" {
 		sameChart = journal.Inputs.Source == o.inputs.Source
 	}
-	return sameChart && journal.Inputs.Config == o.inputs.Config && (o.desired.Force == "" || o.desired.Force == journal.Force)
+	return sameChart && sameConfig(journal.Inputs, o.inputs) && (o.desired.Force == "" || o.desired.Force == journal.Force)
 }
 
 // current reports whether the desired inputs are deployed. Only the highest

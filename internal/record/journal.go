@@ -100,6 +100,8 @@ type Inputs struct {
 	Chart string `json:"chart,omitempty"`
 	// Config covers the values and the options that change the output.
 	Config string `json:"config,omitempty"`
+	// Integers covers which of the values' numbers are integers and not floats. It is empty if none is.
+	Integers string `json:"integers,omitempty"`
 	// Source covers the chart's address, which stands in for Chart while the source is down.
 	Source string `json:"source,omitempty"`
 }

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// inputs digests what a revision is made from. A part that cannot be had is empty.
+func (d *Desired) inputs() (record.Inputs, error) {
+	if d.Recorded != nil {
+		return *d.Recorded, nil
+	}
+	inputs := record.Inputs{Source: digest([]byte(d.Source))}
+	if d.Chart != nil {
+		inputs.Chart = digest([]byte(d.Chart.Digest))
+	}
+	if d.Values != nil {
+		text, err := json.Marshal([]any{d.Values, d.Render})
+		if err != nil {
+			return inputs, fmt.Errorf("the values are not JSON: %w", err)
+		}
+		inputs.Config = digest(text)
+		if places := integersIn(d.Values); places != "" {
+			inputs.Integers = digest([]byte(places))
+		}
+	}
+	return inputs, nil
+}
+
+// integersIn describes where values hold integers. JSON writes those as it does floats, but a template
+// does not: 20270102 from a values file prints as 2.0270102e+07, and from --set as it is.
+func integersIn(value any) string {
+	var places []string
+	add := func(key, inner any) {
+		if below := integersIn(inner); below != "" {
+			places = append(places, fmt.Sprintf("%#v:{%s}", key, below))
+		}
+	}
+	switch value := value.(type) {
+	case int, int64:
+		return "int"
+	case map[string]any:
+		for key, inner := range value {
+			add(key, inner)
+		}
+	case []any:
+		for i, inner := range value {
+			add(i, inner)
+		}
+	}
+	slices.Sort(places)
+	return strings.Join(places, ",")
+}
+
+// sameConfig reports whether a revision's values are the wanted ones. Values with no integer may be a
+// record's own, reused: that holds every number as a float, and they are still the same values.
+func sameConfig(made, wanted record.Inputs) bool {
+	return made.Config == wanted.Config && (wanted.Integers == "" || made.Integers == wanted.Integers)
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return base64.RawURLEncoding.EncodeToString(sum[:15])
+}
