@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -180,8 +179,8 @@ func (r *Reader) summary(ctx context.Context, found *subject.Subject) (*Status, 
 
 func (s *Status) fromObject(object *subject.Object, aim suggest.Cluster) {
 	state, message := objectState(object)
-	lines := strings.Split(aim.Within(message), "\n  ")
-	s.State, s.Message, s.Next = state.String(), lines[0], lines[1:]
+	s.State = state.String()
+	s.Message, s.Next = aim.Split(message)
 	if object.Suspended() {
 		s.State, s.Next = engine.Suspended.String(), append(s.Next, "to resume it: "+aim.Command("windvane resume "+object.Arguments()))
 	}

@@ -76,6 +76,14 @@ func (c Cluster) Within(message string) string {
 	})
 }
 
+// Split takes the commands that a message offers out of it, and aims them.
+func (c Cluster) Split(message string) (text string, offers []string) {
+	for _, line := range offered.FindAllString(message, -1) {
+		offers, message = append(offers, strings.TrimSpace(c.Within(line))), strings.Replace(message, "\n"+line, "", 1)
+	}
+	return message, offers
+}
+
 // About returns a windvane command about a release, which is still to be aimed.
 func About(verb string, release kube.Release) string {
 	return "windvane " + verb + " " + term.Quote(release.Name) + " -n " + release.Namespace
