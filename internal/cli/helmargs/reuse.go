@@ -59,6 +59,7 @@ func (r *Reuse) Apply(ctx context.Context, store record.Store, base *record.Revi
 	if !r.reuse || before.Chart == nil {
 		return merged, nil
 	}
+	// CoalesceTables has put the given nulls into before.Config. Helm takes the defaults first, and so brings those values back.
 	defaults, err := util.CoalesceValues(before.Chart, before.Config)
 	if err != nil {
 		return given, fmt.Errorf("rebuilding the values of revision %d: %w", base.Number, err)
