@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -79,7 +80,7 @@ func TestRetryOnFailureKeepsItsInterval(t *testing.T) {
 	s.start()
 	s.Pods.Finish(node.Named("shop-migrate"), 1)
 	s.want("shop", "install: {strategy: {name: RetryOnFailure, retryInterval: 2s}}")
-	s.awaitStalled("shop", "Retrying in 2s")
+	s.awaitSetback("shop", "Retrying in 2s")
 	s.Pods.Release(node.Named("shop-migrate"))
 	s.awaitReady("shop")
 }
@@ -129,6 +130,38 @@ func TestEventsReachNotificationController(t *testing.T) {
 		[4]string{"info", "helm-controller", "HelmRelease/shop", "1.0.0"}))
 	s.want("shop", "values: {refuse: true}")
 	s.Must(harness.Equal(awaitEvent("UpgradeFailed").Severity, "error"))
+}
+
+func TestEventsNameTheActionAndVersionThatTheyAreAbout(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	var events sync.Map
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		var event eventv1.Event
+		if json.NewDecoder(r.Body).Decode(&event) == nil {
+			events.Store(event.Reason, event.Metadata["helm.toolkit.fluxcd.io/revision"]+" "+event.Metadata["helm.toolkit.fluxcd.io/app-version"])
+		}
+	}))
+	t.Cleanup(receiver.Close)
+	awaitEvent := func(reason, versions string) {
+		s.Eventually("the event "+reason, func() error {
+			got, _ := events.Load(reason)
+			return harness.Equal[any](got, versions)
+		})
+	}
+	const job = `{apiVersion: batch/v1, kind: Job, metadata: {name: undo, annotations: {helm.sh/hook: pre-rollback}},
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: job}]}}}}`
+	s.Publish("shop", "1.1.0", shop().With(chartrepo.Files{"templates/undo.yaml": job}))
+	s.Publish("shop", "2.0.0", shop().With(chartrepo.Files{
+		"Chart.yaml": "appVersion: '8'", "templates/bad.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: bad}, data: {'not a key': a}}",
+	}))
+	s.offer("HelmChart", fluxsim.Published(s.Scenario, "shop", "1.1.0"))
+	s.start("--events-addr=" + receiver.URL)
+	s.want("shop", "upgrade: {disableHooks: true, remediation: {remediateLastFailure: true}}")
+	awaitEvent("InstallSucceeded", "1.1.0 7")
+	s.offer("HelmChart", fluxsim.Published(s.Scenario, "shop", "2.0.0"))
+	awaitEvent("UpgradeFailed", "2.0.0 8")
+	awaitEvent("RollbackSucceeded", "1.1.0 7")
 }
 
 func TestAnUninstallThatWasGivenUpDoesNotBeginAgain(t *testing.T) {

@@ -26,6 +26,8 @@ type conditions struct {
 	outcome *engine.Outcome
 	// head is the highest revision, if it is the object's own.
 	head *record.Revision
+	// retrying says that a stalled release is to show as Reconciling.
+	retrying bool
 }
 
 func (c conditions) set(name string, status metav1.ConditionStatus, reason, message string) {
@@ -56,8 +58,12 @@ func (c conditions) report(desired *engine.Desired, unhonoured []string) {
 		// helm-controller tests a revision after it is deployed.
 		verdict = engine.Verdict{State: engine.Stalled, Reason: engine.ReasonTestFailed, Message: tests.Message + "\n  to upgrade and test again: " + reconcileCommand(c.hr, "--force")}
 	}
-	c.setWhile(verdict.State == engine.Working, meta.ReconcilingCondition, verdict.Reason, verdict.Message)
-	c.setWhile(verdict.State == engine.Stalled, meta.StalledCondition, verdict.Reason, verdict.Message)
+	if c.retrying {
+		c.set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingWithRetryReason, verdict.Message)
+	} else {
+		c.setWhile(verdict.State == engine.Working, meta.ReconcilingCondition, verdict.Reason, verdict.Message)
+	}
+	c.setWhile(verdict.State == engine.Stalled && !c.retrying, meta.StalledCondition, verdict.Reason, verdict.Message)
 	c.reportReady(verdict, desired.Tests)
 	// Their order must not depend on which news of progress was written.
 	slices.SortFunc(c.hr.Status.Conditions, func(a, b metav1.Condition) int { return cmp.Compare(a.Type, b.Type) })
@@ -145,7 +151,7 @@ func fluxReason(reason string, head *record.Revision) string {
 		switch {
 		case head == nil:
 			return helmv2.InstallFailedReason
-		case head.Deployed():
+		case head.Deployed(), head.Journal.Action == record.Rollback && head.Journal.Failure == nil: // it only answers the failure
 			return helmv2.UpgradeFailedReason
 		}
 		return actionReason(head.Journal.Action, "Failed")

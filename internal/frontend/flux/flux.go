@@ -91,6 +91,7 @@ type memory struct {
 	// templateGeneration is the last one whose HelmChart this process has applied.
 	templateGeneration int64
 	preserved          preservedValues
+	setback            setback
 	// moved says that the release which the status names is out of the way of the one that the spec names.
 	moved bool
 }

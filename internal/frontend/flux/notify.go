@@ -36,14 +36,14 @@ func (f *frontEnd) Announce(pass *controller.Pass, outcome *engine.Outcome, even
 	if f.notifier == nil {
 		return
 	}
-	hr := asHelmRelease(pass.Object)
+	hr, head := asHelmRelease(pass.Object), ownHead(pass, outcome)
 	notification := &eventv1.Event{
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: helmv2.GroupVersion.String(), Kind: helmv2.HelmReleaseKind,
 			Namespace: hr.Namespace, Name: hr.Name, UID: hr.UID, ResourceVersion: hr.ResourceVersion,
 		},
-		Severity: eventv1.EventSeverityInfo, Timestamp: metav1.Now(), Reason: fluxReason(event.Reason, ownHead(pass, outcome)), Message: event.Message,
-		Metadata: eventMetadata(hr), ReportingController: controllerName, ReportingInstance: f.notifier.instance,
+		Severity: eventv1.EventSeverityInfo, Timestamp: metav1.Now(), Reason: fluxReason(event.Reason, head), Message: event.Message,
+		Metadata: eventMetadata(hr, eventFacts(pass, outcome, event)), ReportingController: controllerName, ReportingInstance: f.notifier.instance,
 	}
 	if event.Warning {
 		notification.Severity = eventv1.EventSeverityError
@@ -55,15 +55,25 @@ func (f *frontEnd) Announce(pass *controller.Pass, outcome *engine.Outcome, even
 	}
 }
 
-func eventMetadata(hr *helmv2.HelmRelease) map[string]string {
-	metadata, status := map[string]string{}, &hr.Status
-	facts := map[string]string{
-		eventv1.MetaRevisionKey: status.LastAttemptedRevision, eventv1.MetaTokenKey: status.LastAttemptedConfigDigest,
-		"oci-digest": status.LastAttemptedRevisionDigest,
+// eventFacts says which chart and values an event is about. The status may lag: news of progress is written late.
+func eventFacts(pass *controller.Pass, outcome *engine.Outcome, event engine.Event) map[string]string {
+	desired, status := &pass.Desired, &asHelmRelease(pass.Object).Status
+	version, ociDigest, token, appVersion := status.LastAttemptedRevision, status.LastAttemptedRevisionDigest, status.LastAttemptedConfigDigest, ""
+	latest := latestSnapshot(status)
+	if wasAttempted(desired, outcome) {
+		chart := desired.Chart.Helm.Metadata
+		version, ociDigest, token, appVersion = chart.Version, controller.Remember[memory](pass).ociDigest, valuesDigest(desired.Values), chart.AppVersion
+	} else if latest != nil && latest.ChartVersion == version {
+		appVersion = latest.AppVersion
 	}
-	if latest := latestSnapshot(status); latest != nil && latest.ChartVersion == status.LastAttemptedRevision {
-		facts["app-version"] = latest.AppVersion
+	if event.Reason == engine.ReasonRolledBack && latest != nil {
+		version, ociDigest, appVersion = latest.ChartVersion, latest.OCIDigest, latest.AppVersion
 	}
+	return map[string]string{eventv1.MetaRevisionKey: version, eventv1.MetaTokenKey: token, "oci-digest": ociDigest, "app-version": appVersion}
+}
+
+func eventMetadata(hr *helmv2.HelmRelease, facts map[string]string) map[string]string {
+	metadata := map[string]string{}
 	for key, value := range facts {
 		if value != "" {
 			metadata[helmv2.GroupVersion.Group+"/"+key] = value

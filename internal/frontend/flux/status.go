@@ -41,7 +41,7 @@ func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *e
 	if pass.Desired.Deletion != nil {
 		status.LastAttemptedReleaseAction, status.Failures = helmv2.ReleaseActionUninstall, int64(outcome.Memo.Attempts)
 	}
-	conditions{hr, outcome, head}.report(&pass.Desired, f.unhonoured(hr))
+	conditions{hr, outcome, head, holdsBackStall(pass, outcome)}.report(&pass.Desired, f.unhonoured(hr))
 	return reportAttempt(pass, outcome, hr)
 }
 
@@ -78,13 +78,18 @@ func reportFailures(outcome *engine.Outcome, status *helmv2.HelmReleaseStatus) {
 	}
 }
 
+// wasAttempted reports whether the engine had the inputs, and nothing kept it from them.
+func wasAttempted(desired *engine.Desired, outcome *engine.Outcome) bool {
+	return desired.Chart != nil && desired.Values != nil && (desired.Obstacle == nil || outcome.Current)
+}
+
 // reportAttempt notes the inputs that the engine was given.
 func reportAttempt(pass *controller.Pass, outcome *engine.Outcome, hr *helmv2.HelmRelease) (err error) {
 	desired, status := &pass.Desired, &hr.Status
 	if outcome.Current {
 		status.ObservedPostRenderersDigest, status.ObservedCommonMetadataDigest, err = postRenderDigests(&hr.Spec)
 	}
-	if desired.Chart == nil || desired.Values == nil || (desired.Obstacle != nil && !outcome.Current) {
+	if !wasAttempted(desired, outcome) {
 		return err
 	}
 	status.LastAttemptedGeneration, status.LastAttemptedRevision = hr.Generation, desired.Chart.Helm.Metadata.Version
