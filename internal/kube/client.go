@@ -115,7 +115,7 @@ func (c *Client) Get(ctx context.Context, ref Ref, into any) (*Live, error) {
 	}
 	if isUnknownPath(err) {
 		// Its version may have been removed since discovery, with the object living on under another.
-		if _, err = c.Discover(ctx, missAge); err == nil {
+		if _, err = c.discoverAfterMiss(ctx); err == nil {
 			if now, gone := c.Locate(ctx, ref); gone == nil && now != resource {
 				return c.Get(ctx, ref, into)
 			}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// missAge is how old discovery may be when it says that a kind is not served.
+	// missAge is how long ago discovery may have ended when it says that a kind is not served.
 	missAge = 100 * time.Millisecond
 	// versionAge is how long the server's version is remembered.
 	versionAge = time.Minute
@@ -37,6 +37,7 @@ type Discovery struct {
 	APIVersions []string
 
 	taken, versionTaken time.Time
+	took                time.Duration
 	lists               map[schema.GroupVersion]*metav1.APIResourceList
 	failed              map[schema.GroupVersion]error
 	exact               map[schema.GroupVersionKind]Resource
@@ -92,6 +93,12 @@ func (c *Cluster) Discover(ctx context.Context, maxAge time.Duration) (*Discover
 	return next, nil
 }
 
+// discoverAfterMiss counts missAge from the end of the last discovery. From its start, a distant
+// API server's answer would be too old on arrival, and each object of a missing kind would ask again.
+func (c *Cluster) discoverAfterMiss(ctx context.Context) (*Discovery, error) {
+	return c.Discover(ctx, c.discovery.current.Load().took+missAge)
+}
+
 func (d *discoverer) read(ctx context.Context, known *Discovery) (*Discovery, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -121,6 +128,7 @@ func (d *discoverer) read(ctx context.Context, known *Discovery) (*Discovery, er
 		next.lists[gv] = known.lists[gv]
 	}
 	next.index(groups)
+	next.took = time.Since(next.taken)
 	return next, nil
 }
 
@@ -175,7 +183,7 @@ func (c *Cluster) find(ctx context.Context, kind schema.GroupVersionKind, look f
 	if resource, ok := look(c.discovery.current.Load()); ok {
 		return resource, nil
 	}
-	d, err := c.Discover(ctx, missAge)
+	d, err := c.discoverAfterMiss(ctx)
 	if err != nil {
 		return Resource{}, err
 	}
