@@ -35,6 +35,10 @@ func (p *Pass) UseChart(ctx context.Context, from ChartSource) {
 		p.unavailable(engine.ReasonChartUnavailable, err)
 		return
 	}
+	if p.Desired.SourceLag > 0 {
+		// Each pass sets the timer anew, and must not put off a look that is nearly due.
+		p.After(p.loop.Fetcher.NextLook(ref) + time.Second)
+	}
 	p.UseFetched(p.loop.Fetcher.Poll(ref, p.Waker()))
 	// A deployed release stays Ready, so nothing else would tell that it gets no new versions.
 	if p.Desired.SourceLag > 0 {

@@ -46,6 +46,7 @@ type answer struct {
 type flight struct {
 	// pending callers have no answer yet; served callers were given the old one.
 	pending, served []func()
+	began           time.Time
 	done            chan struct{}
 	chart           *Chart
 	err             error
@@ -132,7 +133,7 @@ func (f *Fetcher) start(r request, known *answer) *flight {
 	} else if r.maxAge != 0 {
 		since = time.Now().Add(-r.maxAge)
 	}
-	under := &flight{done: make(chan struct{})}
+	under := &flight{began: time.Now(), done: make(chan struct{})}
 	f.flights[r.key] = under
 	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), f.options.Timeout)
@@ -165,7 +166,9 @@ func (f *Fetcher) finish(key requestKey, under *flight, found result, err error)
 			f.holdForHandover(known, found.chart)
 		}
 	}
-	if summary(oldChart, oldErr) == summary(under.chart, under.err) {
+	// An answer from a listing that was read for someone else is due sooner than its callers reckon.
+	dueEarly := err == nil && !found.asOf.IsZero() && under.began.Sub(found.asOf) > f.options.RefreshFloor
+	if !dueEarly && summary(oldChart, oldErr) == summary(under.chart, under.err) {
 		return under.pending
 	}
 	return append(under.pending, under.served...)

@@ -81,6 +81,42 @@ func TestStaleRangeIsServedWhileItIsRefreshed(t *testing.T) {
 	})
 }
 
+// age makes a range's answer and its repository's index older.
+func age(f *Fetcher, ref Ref, answerBy, listingBy time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	known := f.answerFor(ref.key())
+	known.asOf = known.asOf.Add(-answerBy)
+	cached, _ := f.listings.Get(must(ref.parse()).scope())
+	cached.asked = cached.asked.Add(-listingBy)
+}
+
+func TestARangeIsDueWhenItsIndexIsOldWhoeverReadThat(t *testing.T) {
+	s, f := newRepository(t), quickFetcher()
+	s.add("1.0.0")
+	ref := s.at("1.x")
+	ref.MaxAge = time.Hour
+	wantNextLook := func(want time.Duration) {
+		t.Helper()
+		if got := f.NextLook(ref).Round(10 * time.Minute); got != want {
+			t.Errorf("the next look is in %s, not %s", got, want)
+		}
+	}
+	wantVersion(t, f, ref, "1.0.0")
+	age(f, ref, 40*time.Minute, 0)
+	wantNextLook(20 * time.Minute)
+
+	age(f, ref, 40*time.Minute, 50*time.Minute) // another range has had the index read since
+	woken := make(chan struct{})
+	must(f.Poll(ref, func() { close(woken) }))
+	select {
+	case <-woken:
+	case <-time.After(time.Minute):
+		t.Fatal("the caller was not told that its answer is due early")
+	}
+	wantNextLook(10 * time.Minute)
+}
+
 func TestCacheThatIsTooSmallStillLetsEveryCallerThrough(t *testing.T) {
 	s, f := newRepository(t), NewFetcher(FetcherOptions{CacheBytes: 1, RefreshFloor: time.Millisecond})
 	const charts = 5

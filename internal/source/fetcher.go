@@ -86,10 +86,21 @@ func (f *Fetcher) Download(ctx context.Context, address string, a Auth) (data []
 // returns ErrPending, and calls wake, from another goroutine, when the fetch ends.
 //
 // An answer that is due to be looked at again (a range older than MaxAge, or a failure past its backoff) is still
-// returned while that happens, and wake is called if it changes. Only a call to Poll starts a fetch: after a failure,
-// and for a range, poll again later.
+// returned while that happens, and wake is called if it changes or is due again early. Only a call to Poll starts a
+// fetch: poll again later after a failure, and for a range after NextLook.
 func (f *Fetcher) Poll(ref Ref, wake func()) (*Chart, error) {
 	return f.poll(f.chartRequest(ref), wake)
+}
+
+// NextLook returns how long the answer for a range still holds or, if a new one is awaited, how long that will.
+func (f *Fetcher) NextLook(ref Ref) time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	maxAge := cmp.Or(ref.MaxAge, DefaultMaxAge)
+	if left := maxAge - time.Since(f.answerFor(ref.key()).asOf); left > 0 {
+		return left
+	}
+	return maxAge
 }
 
 // LastError returns why the latest fetch of ref failed, if it did. Poll may be giving an earlier chart meanwhile.
