@@ -26,7 +26,7 @@ const comparisonRenders = 4
 
 // comparison says whether a deployed head has to be set beside a fresh render.
 // Its digests settle the matter unless it has none, or the output depends on
-// what they cannot cover: an author's Go code, or what the chart looks up.
+// what they leave open: an author's Go code, what the chart looks up, or integers that have become floats.
 func (s *step) comparison(head *record.Revision, now time.Time) comparison {
 	if !head.Deployed() || s.desired.Deletion != nil || s.inputs.Chart == "" || s.inputs.Config == "" {
 		return notNeeded
@@ -34,7 +34,8 @@ func (s *step) comparison(head *record.Revision, now time.Time) comparison {
 	every := s.desired.RecheckLookups
 	if journal := head.Journal; journal != nil {
 		same := journal.Inputs.Chart == s.inputs.Chart && sameConfig(journal.Inputs, s.inputs) && journal.Action != record.Rollback
-		if !same || (len(s.desired.PostRenderers) == 0 && every == 0) {
+		retyped := journal.Inputs.Integers != s.inputs.Integers && !s.desired.ReusesValues
+		if !same || (len(s.desired.PostRenderers) == 0 && every == 0 && !retyped) {
 			return notNeeded
 		}
 	}

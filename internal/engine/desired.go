@@ -37,6 +37,8 @@ type Desired struct {
 	// Chart and Values are nil while they cannot be had; Obstacle then says why.
 	Chart  *source.Chart
 	Values map[string]any
+	// ReusesValues says that Values build on those of a record, which holds every number as a float.
+	ReusesValues bool
 	// Source is any text that identifies where the chart comes from. While the
 	// chart cannot be had, an unchanged Source counts as an unchanged chart.
 	Source string

@@ -58,8 +58,8 @@ func integersIn(value any) string {
 	return strings.Join(places, ",")
 }
 
-// sameConfig reports whether a revision's values are the wanted ones. Values with no integer may be a
-// record's own, reused: that holds every number as a float, and they are still the same values.
+// sameConfig reports whether a revision's values may be the wanted ones. Values with no integer may be
+// the record's own, reused, or a Release's that takes over from a command: comparison settles that.
 func sameConfig(made, wanted record.Inputs) bool {
 	return made.Config == wanted.Config && (wanted.Integers == "" || made.Integers == wanted.Integers)
 }

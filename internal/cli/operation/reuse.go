@@ -35,6 +35,7 @@ func Reusing(desired *engine.Desired, reuse *helmargs.Reuse, given helmargs.Inpu
 		if err := subject.Locate(ctx, store.View, desired, history); err != nil {
 			return err
 		}
+		desired.ReusesValues = reuse.Needed(given)
 		inputs, err := reuse.Apply(ctx, store, base, given)
 		desired.Chart, desired.Values, prepared, from = inputs.Chart, inputs.Values, err == nil, uid
 		return err
