@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/pflag"
@@ -29,7 +30,7 @@ func (o *loggingOptions) install() (logr.Logger, error) {
 		return logr.Logger{}, fmt.Errorf("--log-level is %q, and not debug, info or error", o.level)
 	}
 	var handler slog.Handler
-	switch options := (&slog.HandlerOptions{Level: level}); o.encoding {
+	switch options := (&slog.HandlerOptions{Level: level, ReplaceAttr: asZap}); o.encoding {
 	case "json":
 		handler = slog.NewJSONHandler(os.Stderr, options)
 	case "console":
@@ -41,4 +42,17 @@ func (o *loggingOptions) install() (logr.Logger, error) {
 	crlog.SetLogger(log)
 	klog.SetLogger(log)
 	return log, nil
+}
+
+// asZap spells the time and level as the controllers that Windvane replaces do.
+func asZap(_ []string, attr slog.Attr) slog.Attr {
+	if level, ok := attr.Value.Any().(slog.Level); ok && attr.Key == slog.LevelKey {
+		if level < slog.LevelInfo {
+			level = slog.LevelDebug // logr's verbosities lie between the two
+		}
+		return slog.String(slog.LevelKey, strings.ToLower(level.String()))
+	} else if attr.Key == slog.TimeKey {
+		attr.Key = "ts"
+	}
+	return attr
 }

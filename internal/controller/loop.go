@@ -85,7 +85,7 @@ func (l *loop) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.
 		state.failures = 0
 	} else if ctx.Err() == nil {
 		if state.failures++; state.failures > 1 && !apierrors.IsConflict(err) {
-			l.log.Error(err, "Will try again", "object", key.String())
+			l.logAbout(key).Error(err, "Will try again")
 		}
 		next = wait.Jitter(min(firstBackoff<<min(state.failures, 16), longestBackoff), 0.5)
 	}
@@ -158,4 +158,9 @@ func (t *tracked) newest(cached client.Object) client.Object {
 	}
 	t.written = nil
 	return cached
+}
+
+// logAbout names an object by controller-runtime's keys, on which `flux logs` and log pipelines filter.
+func (l *loop) logAbout(object types.NamespacedName) logr.Logger {
+	return l.log.WithValues("namespace", object.Namespace, "name", object.Name)
 }

@@ -87,7 +87,7 @@ func (p *Pass) Waker() func() { return p.state.wake }
 
 // Log returns a logger that names the object.
 func (p *Pass) Log() logr.Logger {
-	return p.loop.log.WithValues("object", client.ObjectKeyFromObject(p.Object).String())
+	return p.loop.logAbout(client.ObjectKeyFromObject(p.Object))
 }
 
 // Remember returns the front end's own memory of the object, which lasts as long as the process drives it.

@@ -91,7 +91,7 @@ func (rt *Runtime) Serve(front FrontEnd, opts Options) (crcontroller.Controller,
 		opts.Selector = labels.Everything()
 	}
 	l := &loop{
-		Runtime: rt, front: front, selector: opts.Selector, log: rt.Manager.GetLogger().WithValues("kind", front.Kind().Kind),
+		Runtime: rt, front: front, selector: opts.Selector, log: rt.Manager.GetLogger().WithValues("controllerKind", front.Kind().Kind),
 		tracked: map[types.NamespacedName]*tracked{}, graph: newGraph(),
 	}
 	c, err := crcontroller.New(opts.Name, rt.Manager, crcontroller.Options{

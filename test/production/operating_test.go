@@ -122,11 +122,11 @@ func TestAnIdleControllerSendsAndLogsNothing(t *testing.T) {
 	})
 	for line := range strings.Lines(log) {
 		var entry struct{ Level, Msg string }
-		if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Level != "INFO" || entry.Msg == "" {
-			t.Errorf("not an INFO line of JSON: %s", line)
+		if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Level != "info" || entry.Msg == "" {
+			t.Errorf("not an info line of JSON: %s", line)
 		}
 	}
-	s.Must(holdsAll(log, `"reason":"Installed"`, `"object":"`+s.Namespace+`/web"`))
+	s.Must(holdsAll(log, `"reason":"Installed"`, `{"ts":"`, `"controllerKind":"Release","namespace":"`+s.Namespace+`","name":"web"`))
 
 	c.Kill()
 	c = s.StartController()
