@@ -43,13 +43,17 @@ func (s *step) beginUninstall(ctx context.Context) error {
 		return err
 	}
 	journal.Inventory, journal.Kept = newInventory(all.refs), all.kept
-	journal.NoHooks = len(history.Installed()) == 0
+	journal.NoHooks = history.Installed().Last(mayHaveApplied) == nil
 	if before := head.Journal; before != nil {
 		journal.Seal, journal.Chart, journal.Sensitive, journal.Inputs.Config = before.Seal, before.Chart, before.Sensitive, before.Inputs.Config
-		journal.NoHooks = journal.NoHooks || (before.Action == record.Install && !hasBegunApplying(head))
 	}
 	head.Journal, head.Owner = journal, s.claim()
 	return s.setStatus(ctx, head, common.StatusUninstalling, underWay(record.Uninstall))
+}
+
+// mayHaveApplied is false only of an install that is known to have stopped in its pre-hooks.
+func mayHaveApplied(revision *record.Revision) bool {
+	return revision.Journal == nil || revision.Journal.Action != record.Install || hasBegunApplying(revision)
 }
 
 // uninstall takes an uninstall through its present phase.

@@ -261,3 +261,22 @@ func TestASuspendedReleaseIsLeftAlone(t *testing.T) {
 	s.want("values: {tag: v2}")
 	s.wantUpgradedOnce()
 }
+
+func TestDeleteHooksRunIfAnEarlierAttemptAtInstallingHasApplied(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, chartrepo.Files{"templates/migrate.yaml": `
+{{ include "job" (dict "name" "shop-migrate" "event" "pre-install,pre-upgrade") }}
+---
+{{ include "job" (dict "name" "shop-backup" "event" "pre-delete") }}
+`})
+	s.StartController()
+	s.want("values: {tag: missing}", "timeout: 1s")
+	s.AwaitStalled("shop", "RolloutFailed")
+	s.Pods.Finish(node.Named(migrate), 1)
+	s.want("values: {tag: v2}")
+	s.AwaitStalled("shop", "HookFailed")
+
+	s.Delete("shop", harness.Release())
+	s.AwaitGone("shop", harness.Release())
+	s.WantStarts("shop-backup", 1)
+}
