@@ -176,7 +176,15 @@ func abandonOvertakenRevisions(o *observation) *decision {
 	if overtaken == nil {
 		return nil
 	}
-	return do(actAbandon, overtaken)
+	return o.callOff(overtaken)
+}
+
+// callOff abandons an operation. That waits for its running hook, which only a request to retry can end.
+func (o *observation) callOff(revision *record.Revision) *decision {
+	if revision.Journal.HasHook(record.HookStarted) && o.retryAsked(revision) && (o.holds(revision) || o.desired.isCommand()) {
+		return do(actServeRetry, revision)
+	}
+	return do(actAbandon, revision)
 }
 
 func takeOverDeadHolder(o *observation) *decision {

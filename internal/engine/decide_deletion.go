@@ -65,13 +65,10 @@ func waitWhileHeld(o *observation) *decision {
 // endRunningOperation lets a hook of an install or upgrade finish, unless the user has chosen to skip hooks.
 func endRunningOperation(o *observation) *decision {
 	unfinished := o.history.Last(func(r *record.Revision) bool { return r.Unfinished() && r != o.uninstalling() })
-	switch {
-	case unfinished == nil || o.desired.OperationFor(record.Uninstall).SkipHooks:
+	if unfinished == nil || o.desired.OperationFor(record.Uninstall).SkipHooks {
 		return nil
-	case o.retryAsked(unfinished) && (o.holds(unfinished) || o.desired.isCommand()):
-		return do(actServeRetry, unfinished)
 	}
-	return do(actAbandon, unfinished)
+	return o.callOff(unfinished)
 }
 
 func uninstallInOrder(o *observation) *decision {

@@ -121,3 +121,20 @@ func TestWhatAFailedRevisionAppliedIsPrunedThoughHelmUpgradesOverIt(t *testing.T
 	s.AwaitReady("shop")
 	s.AwaitGone("extra", &corev1.ServiceAccount{})
 }
+
+func TestRetryAbandonsAnOverdueHookThatHelmRollbackHasOvertaken(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	s.installed()
+	s.beginMigration("values: {tag: v2}", "timeout: 1s")
+	s.Helm3("rollback", "shop", "1").Run()
+	s.AwaitHistory("shop", "superseded", "failed", "deployed")
+	s.AwaitStalled("shop", "HookOverdue", "windvane retry")
+
+	s.Windvane("retry", "shop").Run()
+	s.AwaitStarts(migrate, 2)
+	s.Pods.Release(node.Named(migrate))
+	s.AwaitReady("shop")
+	s.WantStarts(migrate, 2)
+	s.wantImage("shop:v2")
+}
