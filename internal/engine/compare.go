@@ -92,7 +92,16 @@ func (s *step) stamp(ctx context.Context, revision *record.Revision, content *re
 			return err
 		}
 	}
-	journal := s.newJournal(record.Upgrade, objects, stock{kept: s.desired.Memo.Kept})
+	before, err := s.takeStock(ctx, s.seen.history)
+	if err != nil {
+		return err
+	}
+	journal := s.newJournal(record.Upgrade, objects, before)
+	if len(journal.Leftover) > 0 { // Helm has not pruned what only a failed revision applied
+		if err := s.prune(ctx, &record.Revision{Number: revision.Number, Live: revision.Live, Journal: journal}); err != nil {
+			return err
+		}
+	}
 	if !s.renderedAsUpgrade(revision) {
 		journal.Action = record.Install
 	}

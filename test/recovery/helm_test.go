@@ -138,3 +138,20 @@ func TestRetryAbandonsAnOverdueHookThatHelmRollbackHasOvertaken(t *testing.T) {
 	s.WantStarts(migrate, 2)
 	s.wantImage("shop:v2")
 }
+
+func TestWhatAFailedRevisionAppliedIsPrunedThoughHelmHasDeployedTheSpec(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, noMigration, chartrepo.Files{"templates/extra.yaml": `{{ if .Values.extra }}{apiVersion: v1, kind: ServiceAccount, metadata: {name: extra}}{{ end }}`})
+	s.installed()
+	s.want("values: {extra: true, label: not allowed}", "onFailure: Halt")
+	s.AwaitStalled("shop", "ObjectRefused")
+	s.want("values: {tag: v3}", "suspend: true")
+	s.AwaitCondition("shop", harness.Release(), "Ready", metav1.ConditionFalse, "Suspended")
+	s.Helm3("upgrade", "shop", s.ChartURL("shop", "1.0.0"), "--set", "tag=v3").Run()
+	s.Get("extra", &corev1.ServiceAccount{})
+
+	s.want("values: {tag: v3}")
+	s.AwaitReady("shop")
+	s.WantHistory("shop", "superseded", "failed", "deployed")
+	s.AwaitGone("extra", &corev1.ServiceAccount{})
+}
