@@ -34,7 +34,7 @@ type Readiness struct {
 	Message string
 	// Stuck says that Message is a fault and not just work in progress.
 	Stuck bool
-	// Progress counts a workload's updated and its ready Pods.
+	// Progress grows as a workload's rollout gets further. Only comparing it means anything.
 	Progress int
 	// Replicas is spec.replicas, if there is one.
 	Replicas *int64
@@ -112,12 +112,26 @@ func (o *wireObject) forKstatus(kind schema.GroupVersionKind) (*unstructured.Uns
 
 // workloadStatus is what the statuses of Jobs and of the kinds in "apps" have in common.
 type workloadStatus struct {
+	ObservedGeneration                  int64
+	Replicas                            int
 	UpdatedReplicas, ReadyReplicas      int
 	UpdatedNumberScheduled, NumberReady int
 	Active, Terminating                 int
 	Succeeded, Failed                   int
 	UncountedTerminatedPods             struct{ Succeeded, Failed []string }
 	Conditions                          []struct{ Type, Status, Reason, Message string }
+}
+
+// mostPods is more than a cluster holds.
+const mostPods = 200_000
+
+// progress grows with each wanted Pod that is updated or gets ready, and with each unwanted one that goes.
+func (s *workloadStatus) progress(replicas *int64) int {
+	if replicas == nil {
+		return s.UpdatedNumberScheduled + s.NumberReady
+	}
+	wanted := int(*replicas)
+	return min(s.UpdatedReplicas, wanted) + min(s.ReadyReplicas, wanted) + mostPods - max(s.Replicas-wanted, 0)
 }
 
 func (r *Readiness) describeWorkload(o *wireObject, isJob bool) {
@@ -128,9 +142,12 @@ func (r *Readiness) describeWorkload(o *wireObject, isJob bool) {
 	if selector, err := metav1.LabelSelectorAsSelector(o.Spec.Selector); err == nil && (isJob || !r.Ready) {
 		r.Pods = selector.String()
 	}
-	r.Progress = status.UpdatedReplicas + status.ReadyReplicas + status.UpdatedNumberScheduled + status.NumberReady + status.Succeeded
+	// The counts of the former generation are those of a finished rollout, which the new one could never surpass.
+	if status.ObservedGeneration >= o.Metadata.Generation {
+		r.Progress = status.progress(o.Spec.Replicas)
+	}
 	if isJob {
-		r.Run = Unstarted
+		r.Run, r.Progress = Unstarted, status.Succeeded
 		ended := status.UncountedTerminatedPods
 		if status.Active+status.Terminating+status.Succeeded+status.Failed+len(ended.Succeeded)+len(ended.Failed) > 0 {
 			r.Run = Running

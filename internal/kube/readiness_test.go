@@ -1,0 +1,44 @@
+package kube
+
+import (
+	"fmt"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+)
+
+func TestEachStepOfARolloutCountsAsProgress(t *testing.T) {
+	const former, present = `"observedGeneration": 1, `, `"observedGeneration": 2, `
+	pods := func(all, updated, ready int) string {
+		return fmt.Sprintf(`"replicas": %d, "updatedReplicas": %d, "readyReplicas": %d`, all, updated, ready)
+	}
+	for name, test := range map[string]struct {
+		kind, spec string
+		statuses   []string
+	}{
+		"a rolling update": {"Deployment", `"replicas": 3`, []string{
+			former + pods(3, 3, 3), present + pods(4, 1, 3), present + pods(4, 2, 3), present + pods(4, 3, 3), present + pods(3, 3, 3),
+		}},
+		"an update to fewer Pods": {"Deployment", `"replicas": 2`, []string{
+			former + pods(20, 20, 20), present + pods(20, 0, 20), present + pods(3, 1, 2), present + pods(3, 2, 2),
+		}},
+		"scaling down one by one": {"StatefulSet", `"replicas": 1`, []string{
+			former + pods(3, 3, 3), present + pods(3, 3, 3), present + pods(2, 2, 2), present + pods(1, 1, 1),
+		}},
+		"node by node": {"DaemonSet", "", []string{
+			former + `"updatedNumberScheduled": 9, "numberReady": 9`,
+			present + `"updatedNumberScheduled": 1, "numberReady": 8`, present + `"updatedNumberScheduled": 2, "numberReady": 8`,
+		}},
+	} {
+		before := -1
+		for _, status := range test.statuses {
+			live, err := decodeLive(appsv1.SchemeGroupVersion.WithKind(test.kind), fmt.Appendf(nil, `{"metadata": {"generation": 2}, "spec": {%s}, "status": {%s}}`, test.spec, status))
+			if err != nil {
+				t.Fatal(err)
+			} else if live.Readiness.Progress <= before {
+				t.Errorf("%s: %s is no progress", name, status)
+			}
+			before = live.Readiness.Progress
+		}
+	}
+}
