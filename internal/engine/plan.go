@@ -168,11 +168,29 @@ func (s *step) takeStock(ctx context.Context, history record.History) (stock, er
 	}
 	if head := history.Head(); head == nil || !head.HasInventory() {
 		// The journal that knew of them is lost, or another tool has wiped it.
-		all.refs, all.kept = append(all.refs, s.desired.Memo.Inventory...), append(all.kept, s.desired.Memo.Kept...)
+		remembered, err := s.rememberedRefs(ctx)
+		if err != nil {
+			return stock{}, err
+		}
+		all.refs, all.kept = append(all.refs, remembered...), append(all.kept, s.desired.Memo.Kept...)
 	}
 	all.refs = without(all.refs, nil)
 	all.kept = without(all.kept, all.refs)
 	return all, nil
+}
+
+// rememberedRefs returns the inventory in the owner's status, which another controller may have written.
+// With a namespace, a cluster's object would pass for another than the manifest's, and be pruned.
+func (s *step) rememberedRefs(ctx context.Context) ([]kube.Ref, error) {
+	refs := slices.Clone(s.desired.Memo.Inventory)
+	for i, ref := range refs {
+		if resource, err := s.view.Locate(ctx, ref); err == nil && !resource.Namespaced {
+			refs[i].Namespace = ""
+		} else if err != nil && !kube.IsGone(err) {
+			return nil, fmt.Errorf("%s: %w", ref, err)
+		}
+	}
+	return refs, nil
 }
 
 func (s *step) manifestRefs(ctx context.Context, revision *record.Revision) ([]kube.Ref, error) {

@@ -65,11 +65,15 @@ func (s scenario) wantHandOver(ociDigest string) {
 
 // settleAsFlux leaves a release as helm-controller would. What the chart looks up has changed
 // since, so only the status can show that the release is in sync.
-func (s scenario) settleAsFlux() {
-	s.Publish("shop", "1.0.0", shop().With(chartrepo.Files{"templates/extra.yaml": `
+func (s scenario) settleAsFlux(more ...chartrepo.Files) {
+	files := shop().With(chartrepo.Files{"templates/extra.yaml": `
 {{- if lookup "v1" "ConfigMap" .Release.Namespace "later" }}
 {apiVersion: v1, kind: ConfigMap, metadata: {name: extra}}
-{{- end }}`}))
+{{- end }}`})
+	for _, added := range more {
+		files = files.With(added)
+	}
+	s.Publish("shop", "1.0.0", files)
 	s.offer("HelmChart", fluxsim.Published(s.Scenario, "shop", "1.0.0"))
 	s.Helm4("install", "shop", s.ChartURL("shop", "1.0.0"), "--set", "tag=v1", "--wait").Run()
 	s.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: later}}")
@@ -129,6 +133,32 @@ func TestValuesThatChangedDuringTheSwapAreDeployed(t *testing.T) {
 	s.start()
 	s.awaitReady("shop")
 	s.wantImage("shop", "shop:v2")
+}
+
+// helm-controller's inventory has the CRDs of crds/, and keeps a namespace that a chart gives to an object which has none.
+func TestNothingInHelmControllersInventoryIsTakenToHaveLeftTheChart(t *testing.T) {
+	t.Parallel()
+	for _, tag := range []string{"v1", "v2"} {
+		t.Run(tag, func(t *testing.T) {
+			t.Parallel()
+			s := newBareScenario(t)
+			group := s.Namespace + ".example.com"
+			s.settleAsFlux(chartrepo.Files{
+				"templates/role.yaml": `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: "{{ .Release.Namespace }}", namespace: "{{ .Release.Namespace }}"} }`,
+				"crds/widgets.yaml": fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.%[1]s}, spec: {group: %[1]s,
+  scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, group),
+			})
+			s.Kubectl("patch", "helmrelease", "shop", "--subresource=status", "--type=merge", "--patch", fmt.Sprintf(`{"status": {"inventory": {"entries": [
+  {"id": "%[1]s_%[1]s_rbac.authorization.k8s.io_ClusterRole", "v": "v1"},
+  {"id": "_widgets.%[2]s_apiextensions.k8s.io_CustomResourceDefinition", "v": "v1"}]}}}`, s.Namespace, group)).Run()
+			s.want("shop", "values: {tag: "+tag+"}")
+			c := s.start()
+			s.reconcile("shop", "1")
+			s.wantImage("shop", "shop:"+tag)
+			s.Must(harness.Equal(len(c.Proxy.Requests(proxy.Is("delete", "clusterroles", ""))), 0))
+			s.Must(harness.Equal(strings.Contains(c.Log(), "No longer in the chart"), false))
+		})
+	}
 }
 
 func TestADeletionDuringTheSwapUninstalls(t *testing.T) {

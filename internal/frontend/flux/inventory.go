@@ -45,7 +45,8 @@ func setSeals(status *helmv2.HelmReleaseStatus, seals []string) {
 
 // memoOf skips entries that are malformed: anyone may have edited a status.
 func memoOf(status *helmv2.HelmReleaseStatus) (memo engine.Memo) {
-	memo.Seals, _ = sealsIn(status)
+	var ours bool
+	memo.Seals, ours = sealsIn(status)
 	if status.LastAttemptedReleaseAction == helmv2.ReleaseActionUninstall {
 		memo.Attempts = int(status.Failures)
 	}
@@ -62,7 +63,9 @@ func memoOf(status *helmv2.HelmReleaseStatus) (memo engine.Memo) {
 		if ref.Group == rbacv1.GroupName {
 			ref.Name = strings.ReplaceAll(ref.Name, idColon, ":")
 		}
-		memo.Inventory = append(memo.Inventory, ref)
+		if ours || !ref.Is(kube.CRD) { // helm-controller lists those of crds/ too, which are no release's
+			memo.Inventory = append(memo.Inventory, ref)
+		}
 	}
 	return memo
 }
