@@ -2,10 +2,12 @@ package kube
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"time"
 
 	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -27,7 +29,7 @@ const (
 // Ended reports whether the Job or Pod has an outcome.
 func (r Run) Ended() bool { return r == Succeeded || r == Failed }
 
-// Readiness is an object's state, by kstatus's rules.
+// Readiness is an object's state, by kstatus's rules, except that a rollout which is held is not waited for.
 type Readiness struct {
 	Ready bool
 	// Message says what is missing, or what went wrong.
@@ -43,7 +45,7 @@ type Readiness struct {
 	Run  Run
 }
 
-// wireSpec holds the fields of a spec that kstatus reads. Skipping the rest,
+// wireSpec holds the fields of a spec that readiness depends on. Skipping the rest,
 // Pod templates and CRD schemas above all, makes a watch event cheap.
 type wireSpec struct {
 	Replicas                *int64                `json:"replicas,omitempty"`
@@ -51,6 +53,8 @@ type wireSpec struct {
 	Parallelism             *int64                `json:"parallelism,omitempty"`
 	Completions             *int64                `json:"completions,omitempty"`
 	UpdateStrategy          json.RawMessage       `json:"updateStrategy,omitempty"`
+	Paused                  bool                  `json:"paused,omitempty"`
+	Suspend                 bool                  `json:"suspend,omitempty"`
 	Type                    string                `json:"type,omitempty"`
 	ClusterIP               string                `json:"clusterIP,omitempty"`
 	Selector                *metav1.LabelSelector `json:"selector,omitempty"`
@@ -112,14 +116,16 @@ func (o *wireObject) forKstatus(kind schema.GroupVersionKind) (*unstructured.Uns
 
 // workloadStatus is what the statuses of Jobs and of the kinds in "apps" have in common.
 type workloadStatus struct {
-	ObservedGeneration                  int64
-	Replicas                            int
-	UpdatedReplicas, ReadyReplicas      int
-	UpdatedNumberScheduled, NumberReady int
-	Active, Terminating                 int
-	Succeeded, Failed                   int
-	UncountedTerminatedPods             struct{ Succeeded, Failed []string }
-	Conditions                          []struct{ Type, Status, Reason, Message string }
+	ObservedGeneration                      int64
+	Replicas                                int
+	UpdatedReplicas, ReadyReplicas          int
+	AvailableReplicas                       int
+	UpdatedNumberScheduled, NumberReady     int
+	DesiredNumberScheduled, NumberAvailable int
+	Active, Terminating                     int
+	Succeeded, Failed                       int
+	UncountedTerminatedPods                 struct{ Succeeded, Failed []string }
+	Conditions                              []struct{ Type, Status, Reason, Message string }
 }
 
 // mostPods is more than a cluster holds.
@@ -134,6 +140,20 @@ func (s *workloadStatus) progress(replicas *int64) int {
 	return min(s.UpdatedReplicas, wanted) + min(s.ReadyReplicas, wanted) + mostPods - max(s.Replicas-wanted, 0)
 }
 
+// isHeld reports whether a workload's Pods are updated, or started, only when someone else says so.
+func (s *wireSpec) isHeld() bool {
+	var strategy appsv1.DaemonSetUpdateStrategy
+	return s.Paused || s.Suspend || (json.Unmarshal(s.UpdateStrategy, &strategy) == nil && strategy.Type == appsv1.OnDeleteDaemonSetStrategyType)
+}
+
+// availability counts the Pods that serve, of whatever revision. A Deployment that was made paused has none to wait for.
+func (s *workloadStatus) availability(replicas *int64) (available, wanted int) {
+	if replicas == nil {
+		return s.NumberAvailable, s.DesiredNumberScheduled
+	}
+	return s.AvailableReplicas, min(int(*replicas), s.Replicas)
+}
+
 func (r *Readiness) describeWorkload(o *wireObject, isJob bool) {
 	var status workloadStatus
 	if json.Unmarshal(o.Status, &status) != nil {
@@ -143,8 +163,16 @@ func (r *Readiness) describeWorkload(o *wireObject, isJob bool) {
 		r.Pods = selector.String()
 	}
 	// The counts of the former generation are those of a finished rollout, which the new one could never surpass.
-	if status.ObservedGeneration >= o.Metadata.Generation {
+	observed := status.ObservedGeneration >= o.Metadata.Generation
+	if observed {
 		r.Progress = status.progress(o.Spec.Replicas)
+	}
+	// kstatus would wait for ever. Helm 3 does not wait at all.
+	if !r.Ready && !r.Stuck && (observed || isJob) && o.Metadata.DeletionTimestamp == nil && o.Spec.isHeld() {
+		available, wanted := status.availability(o.Spec.Replicas)
+		if r.Ready, r.Message = available >= wanted, ""; !r.Ready {
+			r.Message = fmt.Sprintf("Available: %d/%d", available, wanted)
+		}
 	}
 	if isJob {
 		r.Run, r.Progress = Unstarted, status.Succeeded

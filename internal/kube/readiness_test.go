@@ -42,3 +42,25 @@ func TestEachStepOfARolloutCountsAsProgress(t *testing.T) {
 		}
 	}
 }
+
+func TestAHeldWorkloadIsReadyOnlyWhileItsPodsServe(t *testing.T) {
+	const onDelete, paused = `"updateStrategy": {"type": "OnDelete"}`, `"replicas": 2, "paused": true`
+	for _, test := range []struct {
+		kind, spec, status string
+		ready              bool
+	}{
+		{"DaemonSet", onDelete, `"observedGeneration": 2, "desiredNumberScheduled": 2, "numberAvailable": 2`, true},
+		{"DaemonSet", onDelete, `"observedGeneration": 2, "desiredNumberScheduled": 2, "numberAvailable": 1`, false},
+		{"DaemonSet", onDelete, `"observedGeneration": 1, "desiredNumberScheduled": 2, "numberAvailable": 2`, false},
+		{"Deployment", paused, `"observedGeneration": 2`, true},
+		{"Deployment", paused, `"observedGeneration": 2, "replicas": 3, "availableReplicas": 2`, true},
+		{"Deployment", paused, `"observedGeneration": 2, "replicas": 2, "availableReplicas": 1`, false},
+	} {
+		live, err := decodeLive(appsv1.SchemeGroupVersion.WithKind(test.kind), fmt.Appendf(nil, `{"metadata": {"generation": 2}, "spec": {%s}, "status": {%s}}`, test.spec, test.status))
+		if err != nil {
+			t.Fatal(err)
+		} else if live.Readiness.Ready != test.ready {
+			t.Errorf("%+v: got %+v", test, live.Readiness)
+		}
+	}
+}

@@ -28,3 +28,34 @@ spec:
 	s.AwaitReady("shop")
 	s.WantHistory("shop", "superseded", "deployed")
 }
+
+func TestARolloutThatIsLeftToAPersonIsNotWaitedFor(t *testing.T) {
+	t.Parallel()
+	const pods = `
+  selector: {matchLabels: {app: held}}
+  template:
+    metadata: {labels: {app: held}}
+    spec: {containers: [{name: web, image: "held:{{ .Values.tag }}"}]}
+`
+	for name, object := range map[string]string{
+		"OnDelete": "apiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: held}\nspec:\n  updateStrategy: {type: OnDelete}" + pods,
+		"paused":   "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: held}\nspec:\n  paused: {{ eq .Values.tag `v2` }}" + pods,
+		"suspended": `
+apiVersion: batch/v1
+kind: Job
+metadata: {name: "held-{{ .Values.tag }}"}
+spec:
+  suspend: {{ eq .Values.tag "v2" }}
+  template: {spec: {restartPolicy: Never, containers: [{name: task, image: held}]}}
+`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newShop(t, noMigration, chartrepo.Files{"templates/held.yaml": object})
+			s.installed()
+			s.want("values: {tag: v2}", "timeout: 6s", "onFailure: Rollback")
+			s.AwaitReady("shop")
+			s.WantHistory("shop", "superseded", "deployed")
+		})
+	}
+}
