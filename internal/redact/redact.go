@@ -127,6 +127,9 @@ func forms(secret string) map[string]string {
 	inJSON, _ := json.Marshal(secret) // a string always encodes
 	all := []string{secret, encoded, unquoted(strconv.Quote(secret)), unquoted(string(inJSON)), unquoted(strconv.Quote(unquoted(string(inJSON))))}
 	all = append(append(all, base64Cores(secret)...), strings.ReplaceAll(secret, "'", "''"))
+	if trimmed := strings.TrimSpace(secret); trimmed != secret && len(trimmed) >= shortest {
+		all = append(all, base64Cores(trimmed)...) // a template often trims a line end before it encodes
+	}
 	for line := range strings.Lines(secret) {
 		all = append(all, strings.TrimSpace(line))
 	}

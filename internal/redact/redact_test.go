@@ -48,8 +48,10 @@ func TestASecretIsMaskedAnywhereInBase64(t *testing.T) {
 	for _, user := range []string{"", "a:", "ab:", "abc:"} {
 		encoded := base64.StdEncoding.EncodeToString([]byte(user + secret + "@db"))
 		// What is left stands for the text around the secret, and a few bits of its first and last byte.
-		if got := masked(encoded, secret); len(got) > len(encoded)-len(secret) {
-			t.Errorf("%q is masked as %q", encoded, got)
+		for _, saved := range []string{secret, secret + "\n"} {
+			if got := masked(encoded, saved); len(got) > len(encoded)-len(secret) {
+				t.Errorf("with %q, %q is masked as %q", saved, encoded, got)
+			}
 		}
 	}
 }
@@ -57,7 +59,7 @@ func TestASecretIsMaskedAnywhereInBase64(t *testing.T) {
 func TestMaskingLeavesTheRestReadable(t *testing.T) {
 	var set Set
 	set.AddValues(map[string]any{"pin": "1", "port": 20270102123456.0, "on": true, "users": []any{"shop", "token", "token-and-more"}})
-	set.Add("saved-with-a-line-end\n")
+	set.Add("saved-with-a-line-end\n", " \r\n\r\n")
 	set.Allow("shop")
 	got := set.Apply(`shop: revision 1 is true: "1" 20270102123456 2.0270102123456e+13 token-and-more` + "\n  saved-with-a-line-end")
 	if want := `shop: revision 1 is true: "***" *** *** ***` + "\n  ***"; got != want {
