@@ -40,9 +40,12 @@ func (s *step) describeUnready(ctx context.Context, report health.Report, explai
 
 // advance notes progress in rollout, and returns how long there has been none.
 func advance(rollout *record.Rollout, report health.Report) time.Duration {
-	if report.Progress > rollout.Progress || rollout.Since.IsZero() {
-		*rollout = record.Rollout{Progress: report.Progress, Since: time.Now().UTC()}
+	now := report.Progress
+	least := cmp.Or(rollout.Left, now.Left)
+	if now.Done > rollout.Progress || now.Left < least || rollout.Since.IsZero() {
+		rollout.Since = time.Now().UTC()
 	}
+	rollout.Progress, rollout.Left = max(rollout.Progress, now.Done), min(least, now.Left)
 	return time.Since(rollout.Since)
 }
 

@@ -22,8 +22,8 @@ type Report struct {
 	Total int
 	// Unready lists the objects that are not ready, those with a fault first.
 	Unready []Unready
-	// Progress grows as a rollout gets further.
-	Progress int
+	// Progress sums up the workloads', and counts each object as done or left.
+	Progress kube.Progress
 }
 
 // Unready is an object that is not ready.
@@ -60,15 +60,17 @@ func (c *Checker) Assess(ctx context.Context, view *kube.View, release kube.Rele
 		case live == nil && !ref.RunsOnce():
 			unready = &Unready{Message: "it does not exist"}
 		case live != nil && (live.Release == release || live.Release.Name == ""):
-			report.Progress += live.Readiness.Progress
+			report.Progress.Done += live.Readiness.Progress.Done
+			report.Progress.Left += live.Readiness.Progress.Left
 			if unready, err = c.judge(ctx, view, ref, live, opts); err != nil {
 				return Report{}, err
 			}
 		}
 		if unready == nil {
-			report.Progress++
+			report.Progress.Done++
 			continue
 		}
+		report.Progress.Left++
 		unready.Ref, unready.Live = ref, live
 		report.Unready = append(report.Unready, *unready)
 	}

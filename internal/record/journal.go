@@ -142,7 +142,9 @@ type Options struct {
 
 // Rollout is the furthest that the wait for readiness has come, and since when.
 type Rollout struct {
+	// Progress is the most that has been done, and Left the least that has been left, or 0 before the first look.
 	Progress int       `json:"progress,omitempty"`
+	Left     int       `json:"left,omitempty"`
 	Since    time.Time `json:"since,omitzero"`
 }
 

@@ -13,18 +13,19 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: fleet}
 spec:
-  replicas: 12
+  replicas: 4
   strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
   selector: {matchLabels: {app: fleet}}
   template:
     metadata:
       labels: {app: fleet}
-      annotations: {sandbox.windvane.dev/run-for: 1s}
+      annotations: {sandbox.windvane.dev/run-for: 9s}
     spec:
       containers: [{name: web, image: "fleet:{{ .Values.tag }}"}]
 `})
 	s.installed()
-	s.want("values: {tag: v2}", "timeout: 6s", "onFailure: Rollback")
+	// Less than the four Pods take, and so much more than one does that a busy machine stays within it.
+	s.want("values: {tag: v2}", "timeout: 30s", "onFailure: Rollback")
 	s.AwaitReady("shop")
 	s.WantHistory("shop", "superseded", "deployed")
 }
@@ -53,7 +54,7 @@ spec:
 			t.Parallel()
 			s := newShop(t, noMigration, chartrepo.Files{"templates/held.yaml": object})
 			s.installed()
-			s.want("values: {tag: v2}", "timeout: 6s", "onFailure: Rollback")
+			s.want("values: {tag: v2}")
 			s.AwaitReady("shop")
 			s.WantHistory("shop", "superseded", "deployed")
 		})

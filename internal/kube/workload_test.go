@@ -26,16 +26,16 @@ func TestEachStepOfARolloutCountsAsProgress(t *testing.T) {
 			former + pods(3, 3, 3), present + pods(3, 3, 3), present + pods(2, 2, 2), present + pods(1, 1, 1),
 		}},
 		"node by node": {"DaemonSet", "", []string{
-			former + `"updatedNumberScheduled": 9, "numberReady": 9`,
-			present + `"updatedNumberScheduled": 1, "numberReady": 8`, present + `"updatedNumberScheduled": 2, "numberReady": 8`,
+			former + `"desiredNumberScheduled": 9, "updatedNumberScheduled": 9, "numberReady": 9`,
+			present + `"desiredNumberScheduled": 9, "updatedNumberScheduled": 1, "numberReady": 8`, present + `"desiredNumberScheduled": 9, "updatedNumberScheduled": 2, "numberReady": 8`,
 		}},
 	} {
-		before := -1
+		before := Progress{Done: -1}
 		for _, status := range test.statuses {
 			live, err := decodeLive(appsv1.SchemeGroupVersion.WithKind(test.kind), fmt.Appendf(nil, `{"metadata": {"generation": 2}, "spec": {%s}, "status": {%s}}`, test.spec, status))
 			if err != nil {
 				t.Fatal(err)
-			} else if live.Readiness.Progress <= before {
+			} else if now := live.Readiness.Progress; now.Done <= before.Done && now.Left >= before.Left {
 				t.Errorf("%s: %s is no progress", name, status)
 			}
 			before = live.Readiness.Progress

@@ -1,0 +1,99 @@
+package kube
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Progress measures a rollout from both ends, in Pods to update, to get ready and to remove. An
+// autoscaler that shrinks a workload sets Done back, and one that grows it Left, but neither does both.
+type Progress struct {
+	Done, Left int
+}
+
+// workloadStatus is what the statuses of Jobs and of the kinds in "apps" have in common.
+type workloadStatus struct {
+	ObservedGeneration                      int64
+	Replicas                                int
+	UpdatedReplicas, ReadyReplicas          int
+	AvailableReplicas                       int
+	UpdatedNumberScheduled, NumberReady     int
+	DesiredNumberScheduled, NumberAvailable int
+	Active, Terminating                     int
+	Succeeded, Failed                       int
+	UncountedTerminatedPods                 struct{ Succeeded, Failed []string }
+	Conditions                              []struct{ Type, Status, Reason, Message string }
+}
+
+// mostPods is more than a cluster holds.
+const mostPods = 200_000
+
+func (s *workloadStatus) progress(replicas *int64) Progress {
+	wanted, updated, ready, surplus := s.DesiredNumberScheduled, s.UpdatedNumberScheduled, s.NumberReady, 0
+	if replicas != nil {
+		wanted = int(*replicas)
+		updated, ready, surplus = s.UpdatedReplicas, s.ReadyReplicas, max(s.Replicas-wanted, 0)
+	}
+	done := min(updated, wanted) + min(ready, wanted)
+	return Progress{Done: done, Left: 2*wanted - done + surplus}
+}
+
+// isHeld reports whether a workload's Pods are updated, or started, only when someone else says so.
+func (s *wireSpec) isHeld() bool {
+	var strategy appsv1.DaemonSetUpdateStrategy
+	return s.Paused || s.Suspend || (json.Unmarshal(s.UpdateStrategy, &strategy) == nil && strategy.Type == appsv1.OnDeleteDaemonSetStrategyType)
+}
+
+// availability counts the Pods that serve, of whatever revision. A Deployment that was made paused has none to wait for.
+func (s *workloadStatus) availability(replicas *int64) (available, wanted int) {
+	if replicas == nil {
+		return s.NumberAvailable, s.DesiredNumberScheduled
+	}
+	return s.AvailableReplicas, min(int(*replicas), s.Replicas)
+}
+
+func (r *Readiness) describeWorkload(o *wireObject, isJob bool) {
+	var status workloadStatus
+	if json.Unmarshal(o.Status, &status) != nil {
+		return
+	}
+	if selector, err := metav1.LabelSelectorAsSelector(o.Spec.Selector); err == nil && (isJob || !r.Ready) {
+		r.Pods = selector.String()
+	}
+	// The counts of the former generation are those of a finished rollout, which the new one could never surpass.
+	observed := status.ObservedGeneration >= o.Metadata.Generation
+	if r.Progress = (Progress{Left: mostPods}); observed {
+		r.Progress = status.progress(o.Spec.Replicas)
+	}
+	// kstatus would wait for ever. Helm 3 does not wait at all.
+	if !r.Ready && !r.Stuck && (observed || isJob) && o.Metadata.DeletionTimestamp == nil && o.Spec.isHeld() {
+		available, wanted := status.availability(o.Spec.Replicas)
+		if r.Ready, r.Message = available >= wanted, ""; !r.Ready {
+			r.Message = fmt.Sprintf("Available: %d/%d", available, wanted)
+		}
+	}
+	if isJob {
+		r.Run, r.Progress = Unstarted, Progress{Done: status.Succeeded}
+		ended := status.UncountedTerminatedPods
+		if status.Active+status.Terminating+status.Succeeded+status.Failed+len(ended.Succeeded)+len(ended.Failed) > 0 {
+			r.Run = Running
+		}
+	}
+	for _, condition := range status.Conditions {
+		if condition.Status != "True" {
+			continue
+		}
+		switch condition.Type {
+		case "Complete":
+			r.Run = Succeeded
+		case "Failed":
+			r.Run, r.Message = Failed, strings.TrimSuffix(condition.Reason+": "+condition.Message, ": ")
+		case "ReplicaFailure":
+			r.Message, r.Stuck = condition.Message, true
+		}
+	}
+}
