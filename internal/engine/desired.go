@@ -172,6 +172,8 @@ type Adoption struct {
 	// Current, if set, says whether that controller made this very record from the
 	// desired inputs. Such a one is taken over without being rendered again.
 	Current func(*record.Payload) bool
+	// Made, if set, says whether a record is provably as that controller left it, and so may be rolled back to.
+	Made func(*record.Payload) bool
 	// Objects allows taking over objects that belong to no release.
 	Objects bool
 }

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -182,6 +184,17 @@ func (s *step) memo(history record.History) Memo {
 				memo.Seals = append(memo.Seals, revision.Journal.Seal)
 			}
 		}
+		memo.Seals = append(memo.Seals, s.inheritedSeals(history)...)
 	}
 	return memo
+}
+
+// inheritedSeals returns the seals that no journal names, while the deployed record has no journal to name its own.
+func (s *step) inheritedSeals(history record.History) []string {
+	if last := history.LastDeployed(); last == nil || last.Journal != nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.vouched)), func(seal string) bool {
+		return history.Last(func(r *record.Revision) bool { return r.Journal != nil && r.Journal.Seal == seal }) != nil
+	})
 }

@@ -60,7 +60,25 @@ func (s *step) start(ctx context.Context) (*Verdict, error) {
 	if err := s.ensureNamespace(ctx, p.objects); err != nil {
 		return nil, err
 	}
+	if err := s.vouchForInherited(ctx); err != nil {
+		return nil, err
+	}
 	return nil, s.create(ctx, journal, next)
+}
+
+// vouchForInherited seals another controller's deployed record, while the owner's status still holds its proof.
+func (s *step) vouchForInherited(ctx context.Context) error {
+	last, made := s.seen.history.LastDeployed(), s.desired.Adopt.Made
+	if !s.desired.Distrust || made == nil || last == nil || last.Journal != nil {
+		return nil
+	}
+	content, err := s.content(ctx, last)
+	if err == nil && made(s.plans[last.Live.UID].payload) {
+		s.vouch(content.Seal())
+	} else if !isUnusable(err) {
+		return err
+	}
+	return nil
 }
 
 func (s *step) pack(ctx context.Context, p *proposal) (*plan, error) {

@@ -161,6 +161,32 @@ func TestNothingInHelmControllersInventoryIsTakenToHaveLeftTheChart(t *testing.T
 	}
 }
 
+func TestAFirstUpgradeThatFailsIsRolledBackToHelmControllersRevision(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ old, edit, says string }{
+		"unchanged":        {},
+		"edited":           {"image: shop:v1", "image: forged:v1", "not rolled back"},
+		"with a test hook": {`"events":["test"]`, `"events":["test","pre-rollback"]`, "not rolled back"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newBareScenario(t)
+			s.settleAsFlux(chartrepo.Files{"templates/port.yaml": `{apiVersion: v1, kind: Service, metadata: {name: shop}, spec: {ports: [{port: {{ .Values.port | default 80 }} }]} }`})
+			if c.old != "" {
+				s.EditRecord("shop", c.old, c.edit)
+			}
+			s.want("shop", "values: {tag: v1, port: 99999}", "upgrade: {remediation: {remediateLastFailure: true}}")
+			s.start()
+			if c.says != "" {
+				s.awaitStalled("shop", c.says)
+			} else {
+				s.AwaitHistory("shop", "superseded", "failed", "deployed")
+			}
+			s.wantImage("shop", "shop:v1")
+		})
+	}
+}
+
 func TestADeletionDuringTheSwapUninstalls(t *testing.T) {
 	t.Parallel()
 	s := newBareScenario(t)

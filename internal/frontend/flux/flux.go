@@ -140,6 +140,7 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 		useValues(ctx, pass)
 		pass.AwaitDependencies(ctx, func(dependency client.Object) (bool, error) { return f.isReadyFor(hr, asHelmRelease(dependency)) })
 		desired.Adopt.Current = func(payload *record.Payload) bool { return isInSync(hr, desired, payload) }
+		desired.Adopt.Made = func(payload *record.Payload) bool { return isProven(&hr.Status, payload) }
 	}
 	// Flux reads values with the controller's rights, so the account comes after them.
 	if err := f.connect(ctx, pass); err != nil {

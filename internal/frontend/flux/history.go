@@ -46,6 +46,18 @@ func isInSync(hr *helmv2.HelmRelease, desired *engine.Desired, payload *record.P
 		chartutil.VerifyValues(digest.Digest(latest.ConfigDigest), desired.Values) && isUnchanged(&hr.Status, latest, payload)
 }
 
+// isProven reports whether helm-controller's status vouches for all that a rollback would apply of a record.
+func isProven(status *helmv2.HelmReleaseStatus, payload *record.Payload) bool {
+	release, err := payload.Release()
+	// Its digest leaves out a test hook, even one that runs at other events too.
+	uncovered := func(hook *helmrelease.Hook) bool {
+		return hook != nil && len(hook.Events) > 1 && slices.Contains(hook.Events, helmrelease.HookTest)
+	}
+	return err == nil && !slices.ContainsFunc(release.Hooks, uncovered) && slices.ContainsFunc(status.History, func(snapshot *helmv2.Snapshot) bool {
+		return wasDeployed(snapshot) && snapshot.Version == payload.Version && isUnchanged(status, snapshot, payload)
+	})
+}
+
 // isUnchanged reports whether a record is as helm-controller left it. A digest
 // that Windvane has written proves nothing: it is of whatever the record held.
 func isUnchanged(status *helmv2.HelmReleaseStatus, snapshot *helmv2.Snapshot, payload *record.Payload) bool {
