@@ -187,6 +187,16 @@ func TestAFirstUpgradeThatFailsIsRolledBackToHelmControllersRevision(t *testing.
 	}
 }
 
+func TestARecordWithAHookThatTheDigestLeavesOutIsNotTakenOnTrust(t *testing.T) {
+	t.Parallel()
+	s := newBareScenario(t)
+	s.settleAsFlux()
+	s.EditRecord("shop", `"events":["test"]`, `"events":["test","pre-delete"]`)
+	s.start()
+	s.reconcile("shop", "1")
+	s.WantHistory("shop", "superseded", "deployed")
+}
+
 func TestADeletionDuringTheSwapUninstalls(t *testing.T) {
 	t.Parallel()
 	s := newBareScenario(t)

@@ -48,12 +48,7 @@ func isInSync(hr *helmv2.HelmRelease, desired *engine.Desired, payload *record.P
 
 // isProven reports whether helm-controller's status vouches for all that a rollback would apply of a record.
 func isProven(status *helmv2.HelmReleaseStatus, payload *record.Payload) bool {
-	release, err := payload.Release()
-	// Its digest leaves out a test hook, even one that runs at other events too.
-	uncovered := func(hook *helmrelease.Hook) bool {
-		return hook != nil && len(hook.Events) > 1 && slices.Contains(hook.Events, helmrelease.HookTest)
-	}
-	return err == nil && !slices.ContainsFunc(release.Hooks, uncovered) && slices.ContainsFunc(status.History, func(snapshot *helmv2.Snapshot) bool {
+	return slices.ContainsFunc(status.History, func(snapshot *helmv2.Snapshot) bool {
 		return wasDeployed(snapshot) && snapshot.Version == payload.Version && isUnchanged(status, snapshot, payload)
 	})
 }
@@ -65,8 +60,12 @@ func isUnchanged(status *helmv2.HelmReleaseStatus, snapshot *helmv2.Snapshot, pa
 	if _, ours := sealsIn(status); ours || err != nil || release.Info == nil || release.Chart == nil {
 		return false
 	}
+	// The digest leaves out a test hook, even one that runs at other events too.
+	uncovered := slices.ContainsFunc(release.Hooks, func(hook *helmrelease.Hook) bool {
+		return hook != nil && len(hook.Events) > 1 && slices.Contains(hook.Events, helmrelease.HookTest)
+	})
 	sum, err := jsonDigest(observe(release, snapshot.OCIDigest))
-	return err == nil && sum == snapshot.Digest
+	return err == nil && !uncovered && sum == snapshot.Digest
 }
 
 func postRenderDigests(spec *helmv2.HelmReleaseSpec) (postRenderers, commonMetadata string, err error) {
