@@ -159,6 +159,13 @@ func (t *Target) BelongsElsewhere(live *kube.Live) bool {
 	return live.Release.Name != "" && live.Release != t.Release
 }
 
+// Has reports whether an object is the release's. operator-sdk's upgrades can
+// wipe the annotations that say so, and leave only the owner's reference.
+func (t *Target) Has(live *kube.Live) bool {
+	owner := t.Marks.Owner
+	return live.Release == t.Release || (live.Release.Name == "" && owner != nil && slices.Contains(live.Owners, owner.UID))
+}
+
 // Refs returns the objects' references.
 func Refs(objects []*Object) []kube.Ref {
 	refs := make([]kube.Ref, len(objects))

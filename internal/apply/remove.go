@@ -96,7 +96,7 @@ func (t *Target) remove(ctx context.Context, ref kube.Ref, removal *Removal, sta
 	switch {
 	case err != nil || live == nil || t.BelongsElsewhere(live):
 		return nil, false, err
-	case live.Release != t.Release: // a CRD that has moved to crds/, or an object that someone took out
+	case !t.Has(live): // a CRD that has moved to crds/, or an object that someone took out
 		return nil, HoldsData(ref) && !live.Deleting, nil
 	case live.Deleting && (ref.Is(kube.Namespace) || removal.Spare(ref)): // neither is waited for
 		return nil, false, nil

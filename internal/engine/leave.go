@@ -49,7 +49,7 @@ func (s *step) letGo(ctx context.Context, givingUp bool) (left []kube.Ref, err e
 			}
 			if !regardless && !bearable(err) {
 				return nil, err
-			} else if err != nil || (live != nil && live.Release == s.desired.Release) {
+			} else if err != nil || (live != nil && s.target.Has(live)) {
 				left = append(left, ref)
 			}
 		}

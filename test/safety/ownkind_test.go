@@ -12,8 +12,8 @@ import (
 	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
 )
 
-// serveWidgets puts an operator for the kind Widget in the controller's place.
-func (w *world) serveWidgets(templates ...string) {
+// serveWidgets puts an operator for the kind Widget in the controller's place, and returns the flag that does so.
+func (w *world) serveWidgets(templates ...string) (flag string) {
 	w.t.Helper()
 	w.create(w.crd(`{name: v1, served: true, storage: true, subresources: {status: {} }, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true} } }`))
 	w.create(w.widget(shop, ""))
@@ -21,8 +21,10 @@ func (w *world) serveWidgets(templates ...string) {
 	dir := filepath.Dir(w.WriteFile("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}"))
 	watches := w.WriteFile("watches.yaml", fmt.Sprintf("[{group: %s, version: v1, kind: Widget, chart: %q}]", w.group(), dir))
 	w.controller.Kill()
-	w.controller = w.StartController("--watches-file=" + watches)
+	flag = "--watches-file=" + watches
+	w.controller = w.StartController(flag)
 	w.AwaitHistory(shop, "deployed")
+	return flag
 }
 
 func TestTheAnnotationsEndTheDeletionOfAnOperatorsOwnKind(t *testing.T) {
@@ -49,4 +51,18 @@ func TestTheAnnotationsEndTheDeletionOfAnOperatorsOwnKind(t *testing.T) {
 			w.wantField("Secret/key", ".metadata.ownerReferences", "")
 		})
 	}
+}
+
+func TestAnObjectWithOnlyItsOwnersReferenceIsPruned(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	watches := w.serveWidgets(`{{ if not .Values.slim }}`+configMap("wiped"), configMap("taken-out")+`{{ end }}`)
+	w.controller.Kill()
+	w.patch("ConfigMap/wiped", `{"metadata": {"annotations": null}}`)
+	w.patch("ConfigMap/taken-out", `{"metadata": {"annotations": null, "ownerReferences": null}}`)
+	w.patch("Widget/"+shop, `{"spec": {"slim": true}}`)
+	w.controller = w.StartController(watches)
+	w.AwaitHistory(shop, "superseded", "deployed")
+	w.wantGone("ConfigMap/wiped")
+	w.read("ConfigMap/taken-out")
 }
