@@ -63,6 +63,8 @@ type ReleaseStatus struct {
 	Seals []string `json:"seals,omitempty"`
 	// Drift describes the objects that differ from the manifest and have been left so.
 	Drift []string `json:"drift,omitempty"`
+	// HandedOver names the fields that others have set on the chart's behalf. They are no drift, and are left as they are.
+	HandedOver []string `json:"handedOver,omitempty"`
 	// LastHandledRetry is the latest value of the annotation windvane.dev/retry that has been acted on.
 	LastHandledRetry string `json:"lastHandledRetry,omitempty"`
 }

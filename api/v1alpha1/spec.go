@@ -57,6 +57,8 @@ type ReleaseSpec struct {
 	OnFailure string `json:"onFailure,omitempty"`
 	// RollbackAfterMigration allows a rollback even after a pre-upgrade Job or Pod has succeeded.
 	RollbackAfterMigration bool `json:"rollbackAfterMigration,omitempty"`
+	// RerunFailedHooks lets a retry run a hook's Job or Pod again after it has failed, even if the chart allows it one try only.
+	RerunFailedHooks bool `json:"rerunFailedHooks,omitempty"`
 	// Adopt allows taking over an existing Helm release, and objects that belong to no release.
 	// +kubebuilder:default=false
 	Adopt bool `json:"adopt,omitempty"`
@@ -70,7 +72,8 @@ type ReleaseSpec struct {
 	CRDs string `json:"crds,omitempty"`
 	// Recreate allows deleting an object to change an immutable field. It never applies to what may hold data.
 	Recreate bool `json:"recreate,omitempty"`
-	// PruneData allows deleting a PersistentVolumeClaim, PersistentVolume, CRD or Namespace that leaves the chart.
+	// PruneData allows deleting a PersistentVolumeClaim, PersistentVolume, CRD or Namespace that leaves the chart,
+	// and the claims and Secrets of a workload that leaves it.
 	PruneData bool `json:"pruneData,omitempty"`
 	// Patches are Kustomize patches, applied to the rendered objects and hooks.
 	Patches []Patch `json:"patches,omitempty"`

@@ -135,6 +135,8 @@ type Policy struct {
 	PruneData bool
 	// RollBackMigrated allows a rollback after a pre-upgrade Job or Pod has succeeded.
 	RollBackMigrated bool
+	// RerunFailedHooks lets retries run a failed Job or Pod again, even one that the chart allows a single try.
+	RerunFailedHooks bool
 	// RetryOnEdit takes any edit of the owner's spec as a reason to try again what has failed.
 	RetryOnEdit bool
 	// OthersMerge has records ask Helm for client-side upgrades. A server-side one under

@@ -104,7 +104,9 @@ type Outcome struct {
 	Hook *kube.Ref
 	// Drift describes each object that differs from the manifest and has been left so.
 	Drift []string
-	Memo  Memo
+	// HandedOver names, for each object that has some, the fields that are left to their other writers.
+	HandedOver []string
+	Memo       Memo
 	// Events are what happened in this step.
 	Events []Event
 	// Phases are those that ended in this step.

@@ -78,7 +78,7 @@ func send(ctx context.Context, req *rest.Request) ([]byte, error) {
 	defer cancel()
 	result := req.Do(ctx)
 	if err := result.Error(); err != nil {
-		return nil, err
+		return nil, withoutValues(err)
 	}
 	return result.Raw()
 }

@@ -124,6 +124,7 @@ func (FrontEnd) Report(_ context.Context, pass *controller.Pass, outcome *engine
 		return nil
 	}
 	status.Drift, status.Operation, status.Revision, status.DeployedRevision = outcome.Drift, nil, 0, 0
+	status.HandedOver = outcome.HandedOver
 	if deployed := outcome.History.LastDeployed(); deployed != nil {
 		status.DeployedRevision = deployed.Number
 	}

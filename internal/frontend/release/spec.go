@@ -41,7 +41,7 @@ func Describe(release *v1alpha1.Release, desired *engine.Desired) error {
 		CreateNamespace:   spec.CreateNamespace, PruneData: spec.PruneData, RollBackMigrated: spec.RollbackAfterMigration,
 		Tests:    map[string]engine.TestMode{"Require": engine.RequireTests, "Report": engine.ReportTests}[spec.Tests],
 		Drift:    map[string]engine.DriftMode{"Report": engine.ReportDrift, "Ignore": engine.IgnoreDrift}[spec.Drift.Mode],
-		KeepData: spec.Deletion.Policy == "KeepData",
+		KeepData: spec.Deletion.Policy == "KeepData", RerunFailedHooks: spec.RerunFailedHooks,
 	}
 	if deletion := desired.Deletion; deletion != nil {
 		deletion.Orphan, deletion.GiveUpAfter = spec.Deletion.Policy == "Orphan", durationOr(spec.Deletion.GiveUpAfter, 0)
