@@ -96,7 +96,7 @@ func (s *server) run(j job) report {
 	}
 	request := Request{
 		Values: j.Values, Name: j.Name, Namespace: j.Namespace, Revision: j.Revision, IsUpgrade: j.IsUpgrade,
-		KubeVersion: j.KubeVersion, APIVersions: s.apiVersions, Options: j.Options,
+		KubeVersion: j.KubeVersion, APIVersions: s.apiVersions, Options: j.Options, Nulls: j.Nulls,
 	}
 	if j.CanLookUp {
 		request.Lookup = s.lookup

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -29,7 +30,7 @@ func CRDs(chart *source.Chart, values map[string]any) ([]CRDFile, error) {
 		// Imports have no say in what is enabled, and their cost has no bound.
 		helm = copyStructure(helm)
 		dropImports(helm)
-		if err := processDependencies(helm, switchesOf(values)); err != nil {
+		if err := processDependencies(helm, switchesOf(values), NullsAsHelm3); err != nil {
 			return nil, err
 		}
 	}
@@ -87,14 +88,26 @@ func dropImports(chart *chartv2.Chart) {
 }
 
 // processDependencies applies aliases, conditions, tags and imports to a chart that copyStructure made.
-func processDependencies(chart *chartv2.Chart, values map[string]any) error {
+func processDependencies(chart *chartv2.Chart, values map[string]any, nulls Nulls) error {
 	if chart.Metadata.Dependencies != nil && mergedValues(chart, countValues(values[common.GlobalKey])) > MaxMergedValues {
 		return errorf("with a copy for each subchart and alias, the chart has more than the limit of %d values", MaxMergedValues)
+	}
+	if nulls != NullsAsHelm4 && chart.Metadata.Dependencies != nil && hasNullDefault(chart) {
+		values = MergeValues(parentDefaults(chart, aliasesOf(chart)), values)
 	}
 	if err := chartutil.ProcessDependencies(chart, values); err != nil {
 		return errorf("processing the chart's dependencies: %v", err)
 	}
 	return nil
+}
+
+// aliasesOf gives, for each declared subchart, the names under which it is used.
+func aliasesOf(chart *chartv2.Chart) map[string][]string {
+	aliases := map[string][]string{}
+	for _, dependency := range chart.Metadata.Dependencies {
+		aliases[dependency.Name] = append(aliases[dependency.Name], cmp.Or(dependency.Alias, dependency.Name))
+	}
+	return aliases
 }
 
 // mergedValues counts, without making them, the values that Helm would. Nested aliases multiply.

@@ -91,7 +91,7 @@ func recordLines(t testing.TB, result *Result) []string {
 func compareWithHelm(t *testing.T, renderers map[string]Renderer, path string, request Request) bool {
 	want, helmErr := helmInstall(t, path, request)
 	chart, loadErr := source.LoadPath(path)
-	request.Chart = chart
+	request.Chart, request.Nulls = chart, NullsAsHelm4
 	for name, renderer := range renderers {
 		got, err := (*Result)(nil), loadErr
 		if err == nil {

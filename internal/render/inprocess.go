@@ -2,6 +2,7 @@ package render
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -57,7 +58,21 @@ func (r *inProcess) prepare(digest string, chart *source.Chart) *prepared {
 	return p
 }
 
+// render falls back on Helm 4's reading of nulls for a chart that works only with that, such as one whose schema
+// refuses its own null default.
 func (p *prepared) render(ctx context.Context, request Request) (*Result, error) {
+	result, err := p.renderOnce(ctx, request)
+	if _, bad := errors.AsType[*Error](err); bad && request.Nulls == NullsAsHelm3 && hasNullDefault(p.chart.Helm) {
+		request.Nulls = NullsAsHelm4
+		second, secondErr := p.renderOnce(ctx, request)
+		if _, bad := errors.AsType[*Error](secondErr); !bad {
+			return second, secondErr
+		}
+	}
+	return result, err
+}
+
+func (p *prepared) renderOnce(ctx context.Context, request Request) (*Result, error) {
 	chart, top, err := p.scope(request)
 	if err != nil {
 		return nil, err
@@ -98,19 +113,24 @@ func (p *prepared) scope(request Request) (*chartv2.Chart, common.Values, error)
 		return nil, nil, err
 	}
 	chart := copyStructure(p.chart.Helm)
-	if err := processDependencies(chart, request.Values); err != nil {
+	if err := processDependencies(chart, request.Values, request.Nulls); err != nil {
 		return nil, nil, err
 	}
 	release := common.ReleaseOptions{
 		Name: request.Name, Namespace: request.Namespace, Revision: request.Revision,
 		IsInstall: !request.IsUpgrade, IsUpgrade: request.IsUpgrade,
 	}
-	top, err := util.ToRenderValuesWithSchemaValidation(chart, request.Values, release, capabilities, true)
+	values, err := request.Nulls.Coalesce(chart, request.Values)
 	if err != nil {
 		return nil, nil, errorf("merging values: %v", err)
 	}
+	top, err := util.ToRenderValuesWithSchemaValidation(&chartv2.Chart{Metadata: chart.Metadata}, nil, release, capabilities, true)
+	if err != nil {
+		return nil, nil, errorf("%v", err)
+	}
+	top["Values"] = common.Values(values)
 	if !request.Options.SkipSchema {
-		if err := p.schemas.validate(chart, top["Values"].(common.Values)); err != nil {
+		if err := p.schemas.validate(chart, values); err != nil {
 			return nil, nil, err
 		}
 	}

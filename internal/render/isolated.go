@@ -129,7 +129,7 @@ type inputKey struct {
 func keyOf(request Request, perRelease bool) (key inputKey) {
 	// Go's syntax prints maps in key order and tells types apart, but shows a pointer, as in Options, as an address.
 	options, _ := json.Marshal(request.Options) // it holds only strings and booleans, which always encode
-	key.input = sha256.Sum256(fmt.Appendf(nil, "%s %s %#v", request.Chart.Digest, options, request.Values))
+	key.input = sha256.Sum256(fmt.Appendf(nil, "%s %s %d %#v", request.Chart.Digest, options, request.Nulls, request.Values))
 	if perRelease {
 		key.release = request.Namespace + "/" + request.Name
 	}

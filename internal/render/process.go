@@ -138,7 +138,7 @@ func (p *process) jobFor(request Request) job {
 	j := job{
 		ChartDigest: request.Chart.Digest, Values: request.Values, Name: request.Name, Namespace: request.Namespace,
 		Revision: request.Revision, IsUpgrade: request.IsUpgrade, KubeVersion: request.KubeVersion,
-		CanLookUp: request.Lookup != nil, Options: request.Options,
+		CanLookUp: request.Lookup != nil, Options: request.Options, Nulls: request.Nulls,
 		SameAPIVersions: len(request.APIVersions) > 0 && slices.Equal(request.APIVersions, p.apiVersions),
 	}
 	if !j.SameAPIVersions {

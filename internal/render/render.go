@@ -41,6 +41,8 @@ type Request struct {
 	// nil, lookup finds nothing.
 	Lookup  func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error)
 	Options Options
+	// Nulls is set only to find out whether a record that some Helm made holds these inputs; see ReadingsOf.
+	Nulls Nulls
 	// PostRenderers run after those of Options. Only the in-process renderer takes them.
 	PostRenderers []PostRenderer
 }
@@ -76,6 +78,8 @@ type Result struct {
 	Manifest string
 	Hooks    []*releasev1.Hook
 	Notes    string
+	// Warnings say what was left unchecked, a sentence each. They quote no values.
+	Warnings []string
 	// Metadata and ChartValues are those of the root chart after its dependencies were processed, as Helm stores
 	// them in a record. They may be shared: do not mutate them.
 	Metadata    *chartv2.Metadata

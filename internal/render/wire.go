@@ -29,6 +29,7 @@ type job struct {
 	SameAPIVersions bool
 	CanLookUp       bool
 	Options         Options
+	Nulls           Nulls
 }
 
 type report struct {

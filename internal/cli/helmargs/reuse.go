@@ -13,6 +13,7 @@ import (
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 
 	"github.com/windvane-dev/windvane/internal/record"
+	"github.com/windvane-dev/windvane/internal/render"
 	"github.com/windvane-dev/windvane/internal/source"
 )
 
@@ -60,7 +61,7 @@ func (r *Reuse) Apply(ctx context.Context, store record.Store, base *record.Revi
 		return merged, nil
 	}
 	// CoalesceTables has put the given nulls into before.Config. Helm takes the defaults first, and so brings those values back.
-	defaults, err := util.CoalesceValues(before.Chart, before.Config)
+	defaults, err := render.NullsAsHelm3.Coalesce(before.Chart, before.Config)
 	if err != nil {
 		return given, fmt.Errorf("rebuilding the values of revision %d: %w", base.Number, err)
 	}
@@ -86,7 +87,7 @@ func (in Inputs) withDefaults(defaults map[string]any) (Inputs, error) {
 }
 
 func (in Inputs) effective() ([]byte, error) {
-	values, err := util.CoalesceValues(in.Chart.Helm, in.Values)
+	values, err := render.NullsAsHelm3.Coalesce(in.Chart.Helm, in.Values)
 	if err != nil {
 		return nil, fmt.Errorf("merging the values: %w", err)
 	}
