@@ -106,6 +106,7 @@ func (s *step) stamp(ctx context.Context, revision *record.Revision, content *re
 		journal.Action = record.Install
 	}
 	journal.Phase, journal.Seal, journal.Chart, journal.Sensitive = record.Done, content.Seal(), content.ChartName(), len(s.desired.Secrets) > 0
+	journal.SecretsRead = s.lookedUp.secrets()
 	revision.Journal = journal
 	s.head.joined = true
 	return s.restamp(ctx, revision)

@@ -43,7 +43,9 @@ type Desired struct {
 	// chart cannot be had, an unchanged Source counts as an unchanged chart.
 	Source string
 	// SourceLag is how long another process may see a newer chart at Source than this one does.
-	SourceLag     time.Duration
+	SourceLag time.Duration
+	// FollowsRange says that Source picks the newest of several versions, and so must never lead to an older one.
+	FollowsRange  bool
 	Render        render.Options
 	PostRenderers []render.PostRenderer
 	// Recorded, if set, stands for Chart and Values, for a command that carries

@@ -5,6 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -95,4 +98,12 @@ func (s *step) lookupsChanged(ctx context.Context) (bool, error) {
 	}
 	s.head.lookups.checked = time.Now()
 	return false, nil
+}
+
+// secrets returns the Secrets that were looked up, as many as a journal has room for.
+func (l lookups) secrets() []kube.Ref {
+	const most = 100
+	refs := slices.DeleteFunc(slices.Collect(maps.Keys(l.answers)), func(ref kube.Ref) bool { return !ref.Is(kube.Secret) })
+	slices.SortFunc(refs, func(a, b kube.Ref) int { return strings.Compare(a.String(), b.String()) })
+	return refs[:min(len(refs), most)]
 }

@@ -45,6 +45,7 @@ func (s *step) start(ctx context.Context) (*Verdict, error) {
 	}
 	journal := s.newJournal(p.action, p.objects, p.before)
 	journal.Seal, journal.Chart, journal.Sensitive = next.content.Seal(), next.content.ChartName(), len(s.desired.Secrets) > 0
+	journal.SecretsRead = s.lookedUp.secrets()
 	if len(p.pre) == 0 {
 		journal.Phase = record.Apply // so that the record never says that nothing was applied, when something was
 	}
@@ -246,6 +247,9 @@ func (s *step) rollBack(ctx context.Context, target *record.Revision) error {
 	journal.Inputs, journal.Cause = failed.Journal.Inputs, failed.Journal.Failure.Message
 	journal.Seal, journal.Chart = content.Seal(), content.ChartName()
 	journal.Sensitive = failed.Journal.Sensitive || (target.Journal != nil && target.Journal.Sensitive)
+	if target.Journal != nil {
+		journal.SecretsRead = target.Journal.SecretsRead
+	}
 	// The failed revision is closed afterwards: closed first, a crash would leave its inputs to be tried again.
 	return s.create(ctx, journal, &plan{payload: payload.WithHead(head), content: content})
 }

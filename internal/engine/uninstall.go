@@ -46,6 +46,7 @@ func (s *step) beginUninstall(ctx context.Context) error {
 	journal.NoHooks = history.Installed().Last(mayHaveApplied) == nil
 	if before := head.Journal; before != nil {
 		journal.Seal, journal.Chart, journal.Sensitive, journal.Inputs.Config = before.Seal, before.Chart, before.Sensitive, before.Inputs.Config
+		journal.SecretsRead = before.SecretsRead
 	}
 	head.Journal, head.Owner = journal, s.claim()
 	return s.setStatus(ctx, head, common.StatusUninstalling, underWay(record.Uninstall))

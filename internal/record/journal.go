@@ -81,6 +81,8 @@ type Journal struct {
 	NoHooks bool `json:"noHooks,omitempty"`
 	// Sensitive says that some of the record's values came from a Secret.
 	Sensitive bool `json:"sensitive,omitempty"`
+	// SecretsRead are the Secrets that the templates looked up. One with no name stands for a listing.
+	SecretsRead []kube.Ref `json:"secretsRead,omitempty"`
 	// Seal is the digest of the manifest and hooks; see Content.Seal.
 	Seal string `json:"seal,omitempty"`
 	// Chart is the record's chart, so that status can name it without reading the record.
