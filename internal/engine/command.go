@@ -50,26 +50,6 @@ func (d *Driver) Leave(ctx context.Context, view *kube.View, desired *Desired) e
 	}
 }
 
-// WholeNotes is Notes with no bound on the length.
-func (d *Driver) WholeNotes(ctx context.Context, view *kube.View, desired *Desired, revision *record.Revision) (string, error) {
-	s := d.newStep(view, desired)
-	if err := s.learnRecord(ctx, revision); err != nil {
-		return "", err
-	}
-	s.secrets.set.Add(desired.Secrets...)
-	s.secrets.set.Allow(desired.Release.Name, desired.Release.Namespace)
-	return s.secrets.set.Apply(s.plans[revision.Live.UID].payload.Info.Notes), nil
-}
-
-// learnRecord learns the data of the Secrets in a revision's manifest and hooks.
-func (s *step) learnRecord(ctx context.Context, revision *record.Revision) error {
-	content, err := s.content(ctx, revision)
-	if err == nil {
-		_, err = s.comparable(content.Manifest, content.Hooks)
-	}
-	return err
-}
-
 // Unready describes, masked, each object of a revision that is not ready, and returns how many objects there are.
 func (d *Driver) Unready(ctx context.Context, view *kube.View, desired *Desired, revision *record.Revision) (unready []string, total int, err error) {
 	s := d.newStep(view, desired)
@@ -81,13 +61,10 @@ func (d *Driver) Unready(ctx context.Context, view *kube.View, desired *Desired,
 	}
 	report, err := s.checker.Assess(ctx, view, desired.Release, refs, health.Options{Rules: desired.HealthRules})
 	if err == nil && len(report.Unready) > 0 {
-		_, err = s.manifestRefs(ctx, revision) // to learn its secrets
+		err = s.learnRecord(ctx, revision)
 	}
 	if err != nil || len(report.Unready) == 0 {
 		return nil, report.Total, err
-	}
-	if revision.Journal != nil && revision.Journal.Sensitive {
-		s.secrets.set.AddValues(s.plans[revision.Live.UID].content.Config)
 	}
 	for _, object := range report.Unready {
 		why := cmp.Or(health.PodTrouble(ctx, view, object.Ref, object.Live), object.Message)

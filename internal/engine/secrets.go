@@ -15,50 +15,56 @@ const maxMessage = 1800
 // secrets is all that a release's messages must not show.
 type secrets struct {
 	set redact.Set
-	// known holds the Config digests, and the UIDs of records, whose secrets are in the set.
+	// known says whose secrets are in the set: by a Config digest, a record's UID, or a live Secret's version.
 	known map[string]bool
 }
 
-func (s *secrets) learn(config string, values []string) {
+func (s *secrets) learn(source string, values []string) {
 	if s.known == nil {
 		s.known = map[string]bool{}
 	}
-	s.known[config] = true
+	s.known[source] = true
 	s.set.Add(values...)
 }
 
 // cover reports whether the secrets among a revision's values are known. A
 // rollback's digests are those of the inputs that failed, and not of its own.
-func (s *secrets) cover(revision *record.Revision) bool {
-	journal := revision.Journal
-	return s.known[string(revision.Live.UID)] || (journal.Action != record.Rollback && journal.Inputs.Config != "" && s.known[journal.Inputs.Config])
+func (s *secrets) cover(journal *record.Journal) bool {
+	return journal.Action != record.Rollback && journal.Inputs.Config != "" && s.known[journal.Inputs.Config]
 }
 
-func (s *secrets) learnObjects(objects []*apply.Object) { s.set.AddValues(apply.SecretData(objects)) }
+func (s *secrets) learnObjects(objects []*apply.Object) {
+	for _, object := range objects {
+		if object.Ref.Is(kube.Secret) {
+			s.set.Add(redact.SecretData(object.Body)...)
+		}
+	}
+}
 
 // learnLookup takes the data of a Secret, or a list of them, that a template has read.
 func (s *secrets) learnLookup(found map[string]any) {
 	items, _ := found["items"].([]any)
 	for _, item := range append(items, found) {
 		body, _ := item.(map[string]any)
-		s.learnObjects([]*apply.Object{{Ref: kube.NewRef(kube.Secret, "", ""), Body: body}})
+		s.set.Add(redact.SecretData(body)...)
 	}
 }
 
 // mask returns text fit to leave the process.
 func (s *step) mask(ctx context.Context, text string) string {
-	if s.seen != nil && s.seen.mayTouch() {
-		for _, revision := range []*record.Revision{s.seen.history.Head(), s.seen.history.LastDeployed()} {
-			if revision == nil || revision.Journal == nil || !revision.Journal.Sensitive || s.secrets.cover(revision) {
-				continue
-			}
-			// Its Secret has changed since, so any of its values may have come from there.
-			if content, err := s.content(ctx, revision); err == nil {
-				s.secrets.learn(string(revision.Live.UID), redact.Leaves(content.Config))
-			}
+	// What a front end says is not made from any record.
+	if obstacle := s.desired.Obstacle; obstacle == nil || text != obstacle.Message {
+		if s.recallHistory(ctx) != nil || s.recallNamed(ctx, text) != nil {
+			return s.masks().WaryMessage(text, maxMessage)
 		}
 	}
+	return s.masks().Message(text, maxMessage)
+}
+
+// masks returns the secrets, with what is public of the release.
+func (s *step) masks() *redact.Set {
 	set := s.secrets.set
 	set.Allow(s.desired.Release.Name, s.desired.Release.Namespace)
-	return redact.Shorten(set.ApplyAround(text, s.desired.Remedies.offered()), maxMessage)
+	set.Spare(s.desired.Remedies.offered()...)
+	return &set
 }

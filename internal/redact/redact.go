@@ -3,30 +3,25 @@ package redact
 
 import (
 	"cmp"
-	"encoding/base64"
-	"encoding/json"
-	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/windvane-dev/windvane/internal/kube/elide"
 )
 
 const (
 	// Mask stands in for a secret.
-	Mask = "***"
-	// shortest is the length under which a secret is masked only between
-	// quotes: masking every "1" or "no" would hide nothing and garble all.
-	shortest = 4
-	// yamlExcerpt is how much of a long value a YAML parser's error quotes.
-	yamlExcerpt = 7
+	Mask = elide.Mask
+	// longestSearch is how much of a message is searched: its start and its end.
+	longestSearch = 16 << 10
 )
 
 // Set holds secrets. The zero Set is empty and ready for use. Adding is cheap;
 // the work is done when there is text to mask.
 type Set struct {
-	secrets map[string]struct{}
-	public  []string
+	secrets  map[string]struct{}
+	public   []string
+	passages []string
 }
 
 // Add adds secrets.
@@ -39,122 +34,70 @@ func (s *Set) Add(secrets ...string) {
 	}
 }
 
-// AddValues adds every string and number in decoded JSON or YAML.
+// AddValues adds the Leaves of decoded JSON or YAML.
 func (s *Set) AddValues(value any) { s.Add(Leaves(value)...) }
-
-// Leaves returns every string and number in decoded JSON or YAML, as text.
-func Leaves(value any) []string {
-	var leaves []string
-	var walk func(any)
-	walk = func(value any) {
-		switch value := value.(type) {
-		case map[string]any:
-			for _, child := range value {
-				walk(child)
-			}
-		case []any:
-			for _, child := range value {
-				walk(child)
-			}
-		case float64:
-			leaves = append(leaves, fmt.Sprint(value), strconv.FormatFloat(value, 'f', -1, 64))
-		case bool, nil:
-		default:
-			leaves = append(leaves, fmt.Sprint(value))
-		}
-	}
-	walk(value)
-	return leaves
-}
 
 // Allow exempts secrets that equal one of these names. A user name that is
 // also the release's name is no secret, and masking it would hide what a
 // message is about.
-func (s *Set) Allow(names ...string) { s.public = append(s.public, names...) }
+func (s *Set) Allow(names ...string) { s.public = slices.Concat(s.public, names) }
 
-// Apply returns text with each secret masked: plain, quoted, folded, line by line, or in base64.
-func (s *Set) Apply(text string) string {
-	if text == "" {
-		return ""
+// Spare exempts passages that are known to hold no secret, even if a secret equals a part of one.
+func (s *Set) Spare(passages ...string) { s.passages = slices.Concat(s.passages, passages) }
+
+// Apply returns text with each secret masked, however it is quoted, escaped, folded or encoded.
+func (s *Set) Apply(text string) string { return s.ApplyAll([]string{text})[0] }
+
+// ApplyAll is Apply for many texts, at the cost of one.
+func (s *Set) ApplyAll(texts []string) []string {
+	masked := make([]string, len(texts))
+	for i, spans := range s.find(texts) {
+		masked[i] = cover(texts[i], spans)
 	}
-	found, unfolded := map[string]string{}, unfold(text)
-	for secret := range s.secrets {
-		if slices.Contains(s.public, secret) {
-			continue
-		}
-		for form, mask := range forms(secret) {
-			switch flat := unfold(form); {
-			case strings.Contains(text, form):
-				found[form] = mask
-			case len(flat) < shortest:
-			case strings.Contains(text, flat):
-				found[flat] = mask
-			case strings.Contains(unfolded, flat):
-				return s.Apply(unfolded) // YAML has folded or indented it, so the text gives up its layout
-			}
-		}
-	}
-	// The longest first, so that a secret inside another does not leave the rest of that showing.
-	for _, form := range slices.SortedFunc(maps.Keys(found), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) }) {
-		text = strings.ReplaceAll(text, form, found[form])
-	}
-	return text
+	return masked
 }
 
-// ApplyAround is Apply, but leaves passages that are known to hold no secret as they are.
-func (s *Set) ApplyAround(text string, passages []string) string {
-	if len(passages) == 0 {
+// Message is Apply for a text of any length that is to be cut to limit bytes.
+// It also takes out the values that an error of a schema, a template or a parser quotes.
+func (s *Set) Message(text string, limit int) string {
+	return Shorten(s.withoutRenderedValues(s.Excerpt(text)), limit)
+}
+
+// WaryMessage is Message for a Set that may lack some secret. It takes out all that the text quotes.
+func (s *Set) WaryMessage(text string, limit int) string {
+	return Shorten(s.withoutQuoted(s.withoutRenderedValues(s.Excerpt(text))), limit)
+}
+
+// Excerpt is Apply at a bounded cost: it leaves out the middle of a long text.
+func (s *Set) Excerpt(text string) string {
+	if len(text) <= longestSearch {
 		return s.Apply(text)
 	}
-	parts := strings.Split(text, passages[0])
-	for i, part := range parts {
-		parts[i] = s.ApplyAround(part, passages[1:])
-	}
-	return strings.Join(parts, passages[0])
+	// A secret that the cut goes through is not found, so all around the cut is covered.
+	text = text[:longestSearch/2] + text[len(text)-longestSearch/2:]
+	spans := append(s.find([]string{text})[0], span{longestSearch / 4, longestSearch * 3 / 4})
+	return strings.ToValidUTF8(cover(text, spans), "")
 }
 
-func unfold(text string) string { return strings.Join(strings.Fields(text), " ") }
+// span is a range of bytes.
+type span struct{ from, to int }
 
-// forms maps each way in which a secret may show to what replaces it.
-func forms(secret string) map[string]string {
-	if secret == "" {
-		return nil
+// cover puts one Mask in the place of each run of spans that touch.
+func cover(text string, spans []span) string {
+	if len(spans) == 0 {
+		return text
 	}
-	encoded := base64.StdEncoding.EncodeToString([]byte(secret))
-	if len(secret) < shortest {
-		return map[string]string{`"` + secret + `"`: `"` + Mask + `"`, `"` + encoded + `"`: `"` + Mask + `"`}
-	}
-	inJSON, _ := json.Marshal(secret) // a string always encodes
-	all := []string{secret, encoded, unquoted(strconv.Quote(secret)), unquoted(string(inJSON)), unquoted(strconv.Quote(unquoted(string(inJSON))))}
-	all = append(append(all, base64Cores(secret)...), strings.ReplaceAll(secret, "'", "''"))
-	if trimmed := strings.TrimSpace(secret); trimmed != secret && len(trimmed) >= shortest {
-		all = append(all, base64Cores(trimmed)...) // a template often trims a line end before it encodes
-	}
-	for line := range strings.Lines(secret) {
-		all = append(all, strings.TrimSpace(line))
-	}
-	if len(secret) > yamlExcerpt {
-		all = append(all, secret[:yamlExcerpt]+"...")
-	}
-	masks := make(map[string]string, len(all))
-	for _, form := range all {
-		if len(form) >= shortest {
-			masks[form] = Mask
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
+	var out strings.Builder
+	done := 0
+	for i, next := range spans {
+		if i == 0 || next.from > done {
+			out.WriteString(text[done:next.from])
+			out.WriteString(Mask)
 		}
+		done = max(done, next.to)
 	}
-	return masks
-}
-
-func unquoted(quoted string) string { return quoted[1 : len(quoted)-1] }
-
-// base64Cores returns what shows of a secret inside a longer base64 text, at each of the three alignments.
-func base64Cores(secret string) []string {
-	cores := make([]string, 3)
-	for offset := range cores {
-		encoded := base64.RawStdEncoding.EncodeToString(append(make([]byte, offset), secret...))
-		cores[offset] = encoded[(offset*8+5)/6 : (offset+len(secret))*8/6]
-	}
-	return cores
+	return out.String() + text[done:]
 }
 
 // Shorten cuts text to at most limit bytes. It takes out the middle, since an

@@ -2,8 +2,6 @@ package production
 
 import (
 	"encoding/base64"
-	"encoding/json"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -21,15 +19,7 @@ const (
 // wantNoMarker looks at all that can be read without the right to Secrets, and at the records' descriptions.
 func (s *scenario) wantNoMarker(c *observed, releases ...string) {
 	s.t.Helper()
-	outputs := map[string]string{"the log": c.Log(), "the events": strings.Join(s.events(), "\n"), "the metrics": c.metrics()}
-	for _, name := range releases {
-		status, err := json.Marshal(s.release(name).Status)
-		s.Must(err)
-		outputs["the status of "+name] = string(status)
-		for _, revision := range s.History(name) {
-			outputs[revision.Secret.Name] = fmt.Sprint(revision.Info.Description, revision.Secret.Annotations, revision.Secret.Labels)
-		}
-	}
+	outputs := s.shownOf(c, releases...)
 	// Parsers quote only the start of a long value.
 	for _, form := range []string{marker[:7], base64.StdEncoding.EncodeToString([]byte(marker[:9]))} {
 		for where, output := range outputs {

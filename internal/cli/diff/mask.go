@@ -49,7 +49,11 @@ func (m *masker) mask(ref kube.Ref, before, after map[string]any) {
 		})
 	}
 	masked := map[string]string{}
-	m.maskEach(texts, masked)
+	for i, shown := range m.secrets.ApplyAll(texts) {
+		if shown != texts[i] {
+			masked[texts[i]] = shown
+		}
+	}
 	var hidden [2][]*hiddenText
 	for side, body := range bodies {
 		for field, value := range body {
@@ -133,20 +137,6 @@ func markChanges(texts, others []*hiddenText, mark string) {
 func markLastMask(text, mark string) string {
 	end := strings.LastIndex(text, redact.Mask) + len(redact.Mask)
 	return text[:end] + mark + text[end:]
-}
-
-// maskEach notes the texts that masking changes. Each call of Apply costs as
-// much as there are secrets, so whole runs of clean texts are ruled out at once.
-func (m *masker) maskEach(texts []string, masked map[string]string) {
-	whole := strings.Join(texts, "\n")
-	switch shown := m.secrets.Apply(whole); {
-	case shown == whole:
-	case len(texts) == 1:
-		masked[whole] = shown
-	default:
-		m.maskEach(texts[:len(texts)/2], masked)
-		m.maskEach(texts[len(texts)/2:], masked)
-	}
 }
 
 // visit replaces each scalar in decoded JSON, in place. key is the nearest above it.

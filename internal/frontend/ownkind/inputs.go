@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -97,7 +96,9 @@ func (in *Inputs) List(ctx context.Context, kind schema.GroupVersionKind, query 
 }
 
 func (in *Inputs) learn(kind schema.GroupVersionKind, body map[string]any) {
-	in.secrets = append(in.secrets, redact.Leaves(apply.SecretData([]*apply.Object{{Ref: kube.NewRef(kind, "", ""), Body: body}}))...)
+	if kind.GroupKind() == kube.Secret.GroupKind() {
+		in.secrets = append(in.secrets, redact.SecretData(body)...)
+	}
 }
 
 // Hide masks values wherever the release is spoken of.
@@ -130,7 +131,7 @@ func (in *Inputs) verdict(reason, doing string, err error, retry time.Duration) 
 	var secrets redact.Set
 	secrets.Add(in.secretValues()...)
 	secrets.Allow(in.release.Name, in.release.Namespace)
-	verdict.Message = redact.Shorten(secrets.Apply(verdict.Message), maxMessage)
+	verdict.Message = secrets.Message(verdict.Message, maxMessage)
 	return verdict
 }
 
