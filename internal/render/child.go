@@ -96,14 +96,14 @@ func (s *server) run(j job) report {
 	}
 	request := Request{
 		Values: j.Values, Name: j.Name, Namespace: j.Namespace, Revision: j.Revision, IsUpgrade: j.IsUpgrade,
-		KubeVersion: j.KubeVersion, APIVersions: s.apiVersions, Options: j.Options, Nulls: j.Nulls,
+		KubeVersion: j.KubeVersion, APIVersions: s.apiVersions, Options: j.Options, Nulls: j.Nulls, fetch: s.fetch,
 	}
 	if j.CanLookUp {
 		request.Lookup = s.lookup
 	}
 	result, err := p.render(context.Background(), request)
 	if err != nil {
-		// After a failed lookup the parent has the real error, and ignores this one.
+		// After a failed lookup or fetch the parent has the real error, and ignores this one.
 		return report{Error: errorf("%v", err)}
 	}
 	if p.chart.Helm.Metadata.Dependencies == nil {
@@ -126,10 +126,19 @@ func (s *server) chart(digest string) (*prepared, error) {
 
 func (s *server) lookup(_ context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
 	given := s.ask(report{Lookup: &lookupCall{apiVersion, kind, namespace, name}})
-	if given.LookupFailed {
-		return nil, errors.New("failed in the parent")
+	return given.Object, given.err()
+}
+
+func (s *server) fetch(_ context.Context, addresses []string) ([]source.Document, error) {
+	given := s.ask(report{Fetch: addresses})
+	return given.Documents, given.err()
+}
+
+func (s supply) err() error {
+	if s.Failed {
+		return errors.New("failed in the parent")
 	}
-	return given.Object, nil
+	return nil
 }
 
 // ask exits if the parent is gone, since nobody is left to tell.

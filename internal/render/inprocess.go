@@ -30,7 +30,8 @@ type prepared struct {
 }
 
 type inProcess struct {
-	charts *lru.Cache[string, *prepared]
+	charts    *lru.Cache[string, *prepared]
+	documents *source.Documents
 }
 
 // NewInProcess returns a Renderer that runs templates in the calling goroutine. Helm's engine cannot be stopped,
@@ -38,7 +39,7 @@ type inProcess struct {
 func NewInProcess() Renderer { return newInProcess() }
 
 func newInProcess() *inProcess {
-	return &inProcess{charts: lru.New[string, *prepared](preparedBytes)}
+	return &inProcess{charts: lru.New[string, *prepared](preparedBytes), documents: source.NewDocuments()}
 }
 
 func (r *inProcess) Render(ctx context.Context, request Request) (*Result, error) {
@@ -49,11 +50,12 @@ func (r *inProcess) Render(ctx context.Context, request Request) (*Result, error
 	if !ok {
 		p = r.prepare(request.Chart.Digest, request.Chart)
 	}
+	request.fetch = r.documents.Fetch
 	return p.render(ctx, request)
 }
 
 func (r *inProcess) prepare(digest string, chart *source.Chart) *prepared {
-	p := &prepared{chart: chart, schemas: newSchemas(chart.Helm)}
+	p := &prepared{chart: chart}
 	r.charts.Add(digest, p, chart.Size())
 	return p
 }
@@ -77,6 +79,12 @@ func (p *prepared) renderOnce(ctx context.Context, request Request) (*Result, er
 	if err != nil {
 		return nil, err
 	}
+	var warnings []string
+	if !request.Options.SkipSchema {
+		if warnings, err = p.schemas.validate(ctx, chart, top["Values"].(common.Values), request.fetch); err != nil {
+			return nil, err
+		}
+	}
 	files, err := runTemplates(ctx, chart, top, request)
 	if err != nil {
 		return nil, err
@@ -93,7 +101,7 @@ func (p *prepared) renderOnce(ctx context.Context, request Request) (*Result, er
 	if err != nil {
 		return nil, err
 	}
-	result.Hooks, result.Manifest = hooks, joinManifests(manifests)
+	result.Hooks, result.Manifest, result.Warnings = hooks, joinManifests(manifests), warnings
 	return result, nil
 }
 
@@ -129,11 +137,6 @@ func (p *prepared) scope(request Request) (*chartv2.Chart, common.Values, error)
 		return nil, nil, errorf("%v", err)
 	}
 	top["Values"] = common.Values(values)
-	if !request.Options.SkipSchema {
-		if err := p.schemas.validate(chart, values); err != nil {
-			return nil, nil, err
-		}
-	}
 	return chart, top, checkKubeVersion(chart, capabilities)
 }
 

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/source"
 	"github.com/windvane-dev/windvane/internal/source/lru"
 )
 
@@ -29,8 +31,9 @@ type IsolatedOptions struct {
 // Isolated is a Renderer that runs templates in a child process, so that a chart that hangs or eats memory fails
 // alone. The child is this same program, whose main must call ServeChild.
 type Isolated struct {
-	options IsolatedOptions
-	pool    *pool
+	options   IsolatedOptions
+	pool      *pool
+	documents *source.Documents
 	// overLimit remembers the inputs that ended a child.
 	overLimit *lru.Cache[inputKey, *Error]
 }
@@ -43,7 +46,7 @@ func NewIsolated(options IsolatedOptions) *Isolated {
 	options.SlowAfter = cmp.Or(options.SlowAfter, time.Second)
 	options.MaxChildren = cmp.Or(options.MaxChildren, 4)
 	options.IdleAfter = cmp.Or(options.IdleAfter, time.Minute)
-	return &Isolated{options: options, pool: newPool(options), overLimit: lru.New[inputKey, *Error](remembered)}
+	return &Isolated{options: options, pool: newPool(options), documents: source.NewDocuments(), overLimit: lru.New[inputKey, *Error](remembered)}
 }
 
 // Close ends the children. Renders under way and later ones fail with a passing error.
@@ -57,6 +60,7 @@ func (r *Isolated) Render(ctx context.Context, request Request) (*Result, error)
 	if err := checkDepth(request.Values); err != nil {
 		return nil, err
 	}
+	request.fetch = r.pollDocuments
 	// A child can die through no fault of the chart. If the next one dies too, the chart is taken to be the cause:
 	// that is how the kernel's out-of-memory killer looks, and an allocator other than Go's that is refused memory.
 	result, err := r.attempt(ctx, request, false)
@@ -64,6 +68,15 @@ func (r *Isolated) Render(ctx context.Context, request Request) (*Result, error)
 		result, err = r.attempt(ctx, request, true)
 	}
 	return result, err
+}
+
+// pollDocuments never waits, so that a slow server holds neither a child nor the caller.
+func (r *Isolated) pollDocuments(_ context.Context, addresses []string) ([]source.Document, error) {
+	documents, err := r.documents.Poll(addresses)
+	if errors.Is(err, source.ErrPending) {
+		return nil, &kube.Wait{For: fmt.Sprintf("the schema at %.300s", withoutSecrets(addresses[0])), Poll: 250 * time.Millisecond}
+	}
+	return documents, err
 }
 
 func (r *Isolated) attempt(ctx context.Context, request Request, last bool) (result *Result, err error) {

@@ -108,7 +108,7 @@ func (p *process) render(ctx context.Context, request Request) (*Result, error) 
 		return nil, errors.Join(errChildLost, err)
 	}
 	p.apiVersions = request.APIVersions
-	var lookupErr error
+	var supplyErr error
 	for {
 		var said report
 		if err := p.wire.receive(&said); err != nil {
@@ -120,9 +120,12 @@ func (p *process) render(ctx context.Context, request Request) (*Result, error) 
 			given = chartSupply(request.Chart)
 		case said.Lookup != nil:
 			p.lookedUp = true
-			given, lookupErr = lookUp(ctx, request, *said.Lookup)
-		case lookupErr != nil:
-			return nil, lookupErr
+			given, supplyErr = lookUp(ctx, request, *said.Lookup)
+		case said.Fetch != nil:
+			given.Documents, supplyErr = request.fetch(ctx, said.Fetch)
+			given.Failed = supplyErr != nil
+		case supplyErr != nil:
+			return nil, supplyErr
 		case said.Error != nil:
 			return nil, said.Error
 		default:
@@ -158,7 +161,7 @@ func chartSupply(chart *source.Chart) supply {
 func lookUp(ctx context.Context, request Request, call lookupCall) (supply, error) {
 	object, err := request.Lookup(ctx, call.APIVersion, call.Kind, call.Namespace, call.Name)
 	if err != nil {
-		return supply{LookupFailed: true}, lookupError(call, err)
+		return supply{Failed: true}, lookupError(call, err)
 	}
 	return supply{Object: object}, nil
 }

@@ -45,6 +45,9 @@ type Request struct {
 	Nulls Nulls
 	// PostRenderers run after those of Options. Only the in-process renderer takes them.
 	PostRenderers []PostRenderer
+
+	// fetch is the renderer's way to the documents that a schema refers to.
+	fetch fetchFunc
 }
 
 // PostRenderer rewrites a stream of YAML documents. It has the shape of Helm's.

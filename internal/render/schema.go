@@ -1,11 +1,9 @@
 package render
 
 import (
-	"bytes"
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -20,46 +18,52 @@ const (
 	schemaURL  = "file:///" + schemaFile
 )
 
-// schemas compiles each schema of a chart and its subcharts at its first use. The key is the address of the schema's
-// bytes, which copies and aliases of a chart share.
-type schemas map[*byte]func() (*jsonschema.Schema, error)
+// schemas holds the compiled schemas of a chart and its subcharts. The key is the address of the schema's bytes, which
+// copies and aliases of a chart share. One with a remote reference is not kept: the chart's size would not count it.
+type schemas struct{ compiled sync.Map }
 
-func newSchemas(root *chartv2.Chart) schemas {
-	all := schemas{}
-	var add func(*chartv2.Chart)
-	add = func(chart *chartv2.Chart) {
-		if len(chart.Schema) > 0 {
-			all[&chart.Schema[0]] = sync.OnceValues(func() (*jsonschema.Schema, error) { return compileSchema(chart) })
+// validate checks the values, and returns warnings about what it could not check.
+func (s *schemas) validate(ctx context.Context, chart *chartv2.Chart, values map[string]any, fetch fetchFunc) (warnings []string, err error) {
+	remote := newRemoteSchemas()
+	problems := s.problems(chart, values, remote)
+	for len(remote.wanted) > 0 {
+		if err := remote.fetchWanted(ctx, fetch); err != nil {
+			return nil, err
 		}
-		for _, subchart := range chart.Dependencies() {
-			add(subchart)
-		}
+		problems = s.problems(chart, values, remote)
 	}
-	add(root)
-	return all
+	if len(problems) > 0 {
+		return nil, errorf("values don't meet the specifications of the schema(s) in the following chart(s):\n%s", strings.Join(problems, "\n"))
+	}
+	return remote.warnings(), nil
 }
 
-func (s schemas) validate(chart *chartv2.Chart, values map[string]any) error {
-	if problems := s.problems(chart, values); len(problems) > 0 {
-		return errorf("values don't meet the specifications of the schema(s) in the following chart(s):\n%s", strings.Join(problems, "\n"))
+func (s *schemas) of(chart *chartv2.Chart, remote *remoteSchemas) (*jsonschema.Schema, error) {
+	if kept, ok := s.compiled.Load(&chart.Schema[0]); ok {
+		return kept.(*jsonschema.Schema), nil
 	}
-	return nil
+	compiler := schemaCompiler{chart: chart, remote: remote}
+	schema, err := compiler.compile()
+	if err == nil && !compiler.refersOut {
+		s.compiled.Store(&chart.Schema[0], schema)
+	}
+	return schema, err
 }
 
-func (s schemas) problems(chart *chartv2.Chart, values map[string]any) (problems []string) {
-	if err := s.check(chart, values); err != nil {
+func (s *schemas) problems(chart *chartv2.Chart, values map[string]any, remote *remoteSchemas) (problems []string) {
+	if err := s.check(chart, values, remote); err != nil {
 		problems = append(problems, fmt.Sprintf("%s/%s:\n%v", chart.ChartFullPath(), schemaFile, err))
 	}
 	for _, subchart := range chart.Dependencies() {
 		// Merging has already refused a subchart's values that are not a map.
 		if subvalues, ok := values[subchart.Name()].(map[string]any); ok {
-			problems = append(problems, s.problems(subchart, subvalues)...)
+			problems = append(problems, s.problems(subchart, subvalues, remote)...)
 		}
 	}
 	return problems
 }
 
-func (s schemas) check(chart *chartv2.Chart, values map[string]any) (err error) {
+func (s *schemas) check(chart *chartv2.Chart, values map[string]any, remote *remoteSchemas) (err error) {
 	if chart.Schema == nil {
 		return nil
 	}
@@ -72,7 +76,7 @@ func (s schemas) check(chart *chartv2.Chart, values map[string]any) (err error) 
 			err = fmt.Errorf("unable to validate schema: %v", cause)
 		}
 	}()
-	schema, err := s[&chart.Schema[0]]()
+	schema, err := s.of(chart, remote)
 	if err != nil {
 		return err
 	}
@@ -96,54 +100,4 @@ func sortCauses(invalid *jsonschema.ValidationError) {
 	slices.SortStableFunc(invalid.Causes, func(a, b *jsonschema.ValidationError) int {
 		return slices.Compare(a.InstanceLocation, b.InstanceLocation)
 	})
-}
-
-func compileSchema(chart *chartv2.Chart) (*jsonschema.Schema, error) {
-	document, err := readSchema(chart.Schema, schemaURL)
-	if err != nil {
-		return nil, err
-	}
-	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(chartLoader{chart})
-	if err := compiler.AddResource(schemaURL, document); err != nil {
-		return nil, err
-	}
-	return compiler.Compile(schemaURL)
-}
-
-func readSchema(data []byte, location string) (any, error) {
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n")), err)
-	} else if err != nil {
-		return nil, err
-	}
-	base, err := url.Parse(location)
-	if err != nil {
-		return nil, err
-	}
-	dropRemoteReferences(document, base)
-	return document, nil
-}
-
-// chartLoader serves a schema's references from the chart's own files, never from the disk or the network.
-type chartLoader struct{ chart *chartv2.Chart }
-
-// Load finds the file whose name is the longest tail of the URL's path: charts name their own files by where those
-// lie in an operator's image.
-func (l chartLoader) Load(location string) (any, error) {
-	u, err := url.Parse(location)
-	if err != nil {
-		return nil, err
-	}
-	for name, more := u.Host+u.Path, u.Scheme == "file"; more; _, name, more = strings.Cut(name, "/") {
-		for chart := l.chart; chart != nil; chart = chart.Parent() {
-			for _, file := range chart.Raw {
-				if file.Name == name {
-					return readSchema(file.Data, location)
-				}
-			}
-		}
-	}
-	return nil, errors.New("a schema may refer only to files inside its chart")
 }

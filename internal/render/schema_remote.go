@@ -3,36 +3,37 @@ package render
 import (
 	"net/url"
 	"slices"
+	"strings"
 )
 
-// dropRemoteReferences rewrites a schema so that whatever it would fetch from the network accepts any value.
-func dropRemoteReferences(document any, base *url.URL) {
-	local := map[string]bool{}
+// dropRemoteReferences rewrites a schema so that a reference to a document that is not at hand accepts any value.
+// A remote dialect gives way to the default one.
+func dropRemoteReferences(document any, base *url.URL, atHand func(*url.URL) bool) {
+	local := map[string]bool{withoutFragment(base): true}
 	walkSchema(document, base, func(_ map[string]any, base *url.URL) { local[withoutFragment(base)] = true })
-	dropped := false
+	isRemote := func(target *url.URL) bool {
+		return target != nil && target.Scheme != "file" && !local[withoutFragment(target)] && !isMetaschema(target)
+	}
 	walkSchema(document, base, func(schema map[string]any, base *url.URL) {
-		for _, keyword := range []string{"$ref", "$dynamicRef", "$schema"} {
-			target := resolve(base, schema[keyword])
-			if target == nil || target.Scheme == "file" || local[withoutFragment(target)] || isMetaschema(target) {
-				continue
-			}
-			dropped = dropped || keyword != "$schema"
-			delete(schema, keyword)
-			if keyword != "$schema" {
+		if isRemote(resolve(base, schema["$schema"])) {
+			delete(schema, "$schema")
+		}
+		for _, keyword := range []string{"$ref", "$dynamicRef"} {
+			if target := resolve(base, schema[keyword]); isRemote(target) && !atHand(target) {
+				delete(schema, keyword)
 				schema[droppedMark] = true
 			}
 		}
 	})
-	if dropped {
-		walkSchema(document, base, func(schema map[string]any, _ *url.URL) { relaxNegations(schema) })
-	}
 }
 
 // droppedMark is an unknown keyword, which validation ignores.
 const droppedMark = "x-remote-reference"
 
 // isMetaschema reports whether the validator has the document built in.
-func isMetaschema(u *url.URL) bool { return u.Host == "json-schema.org" }
+func isMetaschema(u *url.URL) bool {
+	return u.Host == "json-schema.org" && (u.Path == "/schema" || strings.HasPrefix(u.Path, "/draft"))
+}
 
 // relaxNegations removes the rules under which accepting more would refuse more, where a reference may lead to one
 // that was dropped.

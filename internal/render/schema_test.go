@@ -1,11 +1,8 @@
 package render
 
 import (
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 )
 
@@ -58,27 +55,4 @@ func TestSchemaCannotReadTheDisk(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantError(t, checkSchema(t, `{"$ref": "file://`+outside+`"}`, ""), "only to files inside its chart")
-}
-
-func TestRemoteReferencesAreNotFetchedAndAcceptAnything(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was fetched", r.URL) }))
-	defer server.Close()
-	const remote = `{"$ref": "URL/k8s.json#/definitions/io.k8s.Affinity"}`
-	for _, rest := range []string{
-		`"properties": {"a": ` + remote + `}`,
-		`"properties": {"a": {"oneOf": [` + remote + `, {"type": "string"}]}}`,
-		`"properties": {"a": {"not": {"$ref": "#/$defs/r"}}}, "$defs": {"r": ` + remote + `}`,
-		`"properties": {"a": {"if": ` + remote + `, "then": false}}`,
-		`"properties": {"a": {"$ref": "urn:example:a"}}`,
-		`"$id": "URL/values.json", "properties": {"a": {"$ref": "sibling.json"}}`,
-		`"$schema": "URL/dialect"`,
-	} {
-		schema := strings.ReplaceAll(`{"required": ["a"], `+rest+`}`, "URL", server.URL)
-		if err := checkSchema(t, schema, "a: text"); err != nil {
-			t.Errorf("%s: %v", rest, err)
-		}
-		wantError(t, checkSchema(t, schema, ""), "missing property 'a'")
-	}
-	ownID := `{"$id": "` + server.URL + `/v.json", "properties": {"a": {"$ref": "#/$defs/n"}}, "$defs": {"n": {"type": "integer"}}}`
-	wantError(t, checkSchema(t, ownID, "a: text"), "'/a'")
 }

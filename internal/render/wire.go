@@ -12,6 +12,8 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
+
+	"github.com/windvane-dev/windvane/internal/source"
 )
 
 // The parent sends a job. The child answers with reports: any number that ask for something, each of which gets a
@@ -35,15 +37,18 @@ type job struct {
 type report struct {
 	NeedChart bool        `cbor:",omitempty"`
 	Lookup    *lookupCall `cbor:",omitempty"`
-	Result    *Result     `cbor:",omitempty"`
-	Error     *Error      `cbor:",omitempty"`
+	// Fetch asks for the documents at these addresses.
+	Fetch  []string `cbor:",omitempty"`
+	Result *Result  `cbor:",omitempty"`
+	Error  *Error   `cbor:",omitempty"`
 }
 
 type supply struct {
 	ChartFiles   []*archive.BufferedFile `cbor:",omitempty"`
 	ChartVersion string                  `cbor:",omitempty"`
 	Object       map[string]any          `cbor:",omitempty"`
-	LookupFailed bool                    `cbor:",omitempty"`
+	Documents    []source.Document       `cbor:",omitempty"`
+	Failed       bool                    `cbor:",omitempty"`
 }
 
 const maxFrameBytes = 256 << 20

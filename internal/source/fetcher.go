@@ -68,7 +68,11 @@ func (f *Fetcher) Fetch(ctx context.Context, ref Ref) (*Chart, error) {
 }
 
 // Download returns the file at a URL, such as a chart archive or values that a command names. Nothing is cached.
-func (f *Fetcher) Download(ctx context.Context, address string, a Auth) (data []byte, err error) {
+func (f *Fetcher) Download(ctx context.Context, address string, a Auth) ([]byte, error) {
+	return f.download(ctx, address, a, MaxArchiveBytes)
+}
+
+func (f *Fetcher) download(ctx context.Context, address string, a Auth, limit int64) (data []byte, err error) {
 	location, err := parseURL(address)
 	if err != nil {
 		return nil, err
@@ -76,7 +80,7 @@ func (f *Fetcher) Download(ctx context.Context, address string, a Auth) (data []
 	ctx, cancel := context.WithTimeout(ctx, f.options.Timeout)
 	defer cancel()
 	_, err = f.withClient(ctx, location, a, func(c *client) (_ result, err error) {
-		data, err = c.download(ctx, location, "the file", MaxArchiveBytes)
+		data, err = c.download(ctx, location, "the file", limit)
 		return result{}, err
 	})
 	return data, err

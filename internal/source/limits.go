@@ -22,6 +22,8 @@ const (
 	MaxListingBytes = 48 * mib
 	MaxYAMLBytes    = 4 * mib
 	MaxTags         = 100_000
+	// MaxDocumentBytes bounds the documents that are asked for together.
+	MaxDocumentBytes = 8 * mib
 
 	maxProvenanceBytes = 1 * mib
 	maxManifestBytes   = 4 * mib
