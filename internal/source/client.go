@@ -28,7 +28,6 @@ type client struct {
 	login      auth.Credential
 	own, other *http.Transport
 	http       *http.Client
-	tokens     auth.Cache
 	// passLogin sends the password also to another host that the index names.
 	passLogin bool
 }
@@ -42,7 +41,7 @@ func newClient(ctx context.Context, base *url.URL, a Auth) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{base: base, login: login, own: newTransport(own), other: newTransport(other), tokens: auth.NewCache(), passLogin: a.PassCredentials}
+	c := &client{base: base, login: login, own: newTransport(own), other: newTransport(other), passLogin: a.PassCredentials}
 	c.http = &http.Client{Transport: paced(c), CheckRedirect: checkRedirect}
 	return c, nil
 }

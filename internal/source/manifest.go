@@ -65,7 +65,16 @@ func layerOfType(layers []ocispec.Descriptor, mediaTypes ...string) int {
 	return slices.IndexFunc(layers, func(layer ocispec.Descriptor) bool { return slices.Contains(mediaTypes, layer.MediaType) })
 }
 
-func pullArchive(ctx context.Context, repository *remote.Repository, layers []ocispec.Descriptor, q query) ([]byte, error) {
+var errNoChart = errors.New("the chart archive is missing")
+
+func (m *manifest) pullArchive(ctx context.Context, repository *remote.Repository, q query) ([]byte, error) {
+	layers, err := m.chartLayers(ctx, repository)
+	if err != nil {
+		return nil, err
+	}
+	if layerOfType(layers, chartMediaType, legacyChartMediaType) < 0 {
+		return nil, permanentf("%w: the manifest has no layer of type %s", errNoChart, chartMediaType)
+	}
 	pullLayer := func(what string, limit int64, mediaTypes ...string) ([]byte, error) {
 		i := layerOfType(layers, mediaTypes...)
 		if i < 0 {

@@ -2,6 +2,7 @@ package source
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -26,6 +27,9 @@ type Ref struct {
 	Keyrings [][]byte
 	// MaxAge is how old an index or tag list may be when Version is a range.
 	MaxAge time.Duration
+	// RegistryLogin, if set, gives the Docker configuration for a registry that an index points to. Only a command
+	// may set it: the cache does not tell two of them apart.
+	RegistryLogin func(ctx context.Context, host string) ([]byte, error)
 }
 
 // requestKey holds all that decides an answer. It includes the credentials, so an answer is never served to others.

@@ -29,7 +29,12 @@ func (f *Fetcher) fromRepository(ctx context.Context, c *client, q query, since 
 		return result{}, err
 	}
 	key := chartKey{scope: q.scope(), content: location.String() + " " + chosen.digest + " " + q.Digest, keyring: q.key().keyring}
-	chart, err := f.loadOnce(key, func() ([]byte, error) { return downloadArchive(ctx, c, location, q) })
+	chart, err := f.loadOnce(key, func() ([]byte, error) {
+		if location.Scheme == "oci" {
+			return f.pullIndexed(ctx, location, chosen.version, q)
+		}
+		return downloadArchive(ctx, c, location, q)
+	})
 	return result{chart: chart, key: key, asOf: asked}, err
 }
 
@@ -93,9 +98,16 @@ func archiveURL(base *url.URL, location string) (*url.URL, error) {
 		}
 	}
 	if u.Scheme == "oci" {
-		return nil, permanentf("the index points to %s: use that registry as the chart's repo", displayURL(u))
+		return u, nil // checked as any registry is
 	}
 	return u, checkURL(u)
+}
+
+func checkPin(archive []byte, location *url.URL, q query) error {
+	if got := digest.FromBytes(archive).String(); q.Digest != "" && got != q.Digest {
+		return permanentf("%s has the digest %s, not the pinned %s", displayURL(location), got, q.Digest)
+	}
+	return nil
 }
 
 func downloadArchive(ctx context.Context, c *client, location *url.URL, q query) ([]byte, error) {
@@ -103,11 +115,8 @@ func downloadArchive(ctx context.Context, c *client, location *url.URL, q query)
 	if err != nil {
 		return nil, err
 	}
-	if got := digest.FromBytes(data).String(); q.Digest != "" && got != q.Digest {
-		return nil, permanentf("%s has the digest %s, not the pinned %s", displayURL(location), got, q.Digest)
-	}
-	if q.Keyrings == nil {
-		return data, nil
+	if err := checkPin(data, location, q); err != nil || q.Keyrings == nil {
+		return data, err
 	}
 	provenanceURL := *location
 	provenanceURL.Path, provenanceURL.RawPath = location.Path+".prov", location.EscapedPath()+".prov"

@@ -32,6 +32,8 @@ type versionQuery struct {
 	text       string
 	constraint *semver.Constraints
 	exact      bool
+	// build is the build metadata of a single version. A constraint ignores it.
+	build string
 }
 
 func parseVersionQuery(text string) (versionQuery, error) {
@@ -40,11 +42,21 @@ func parseVersionQuery(text string) (versionQuery, error) {
 	if err != nil {
 		return versionQuery{}, permanentf("%q is neither a version nor a semver range: %w", text, err)
 	}
-	_, err = semver.StrictNewVersion(strings.TrimPrefix(text, "v"))
-	return versionQuery{text: text, constraint: constraint, exact: err == nil}, nil
+	q := versionQuery{text: text, constraint: constraint, exact: !IsRange(text)}
+	if single, err := semver.NewVersion(strings.TrimLeft(text, "= ")); err == nil {
+		q.build = single.Metadata()
+	}
+	return q, nil
+}
+
+// IsRange reports whether what a chart's version stands for can change as versions are published.
+func IsRange(version string) bool {
+	_, err := semver.StrictNewVersion(strings.TrimPrefix(strings.TrimSpace(version), "v"))
+	return err != nil
 }
 
 // pick follows Helm: a version that is spelled as asked, or else the highest that satisfies the range.
+// Unlike Helm, it never gives one build for another.
 func (q versionQuery) pick(offers []offer) (offer, error) {
 	var best offer
 	var bestVersion, newest *semver.Version
@@ -59,7 +71,8 @@ func (q versionQuery) pick(offers []offer) (offer, error) {
 		if newest == nil || version.GreaterThan(newest) {
 			newest = version
 		}
-		if q.constraint.Check(version) && (bestVersion == nil || version.GreaterThan(bestVersion)) {
+		fits := q.constraint.Check(version) && (q.build == "" || version.Metadata() == q.build)
+		if fits && (bestVersion == nil || version.GreaterThan(bestVersion)) {
 			best, bestVersion = candidate, version
 		}
 	}

@@ -107,7 +107,7 @@ func (c *Chart) fetch(ctx context.Context, fetcher *source.Fetcher, from reposit
 	if ref.Auth, err = from.auth(); err != nil {
 		return nil, err
 	}
-	ref.Auth.PlainHTTP = c.plainHTTP
+	ref.Auth.PlainHTTP, ref.RegistryLogin = c.plainHTTP, c.registryLogin
 	if path, isRegistry := strings.CutPrefix(from.URL, "oci://"); isRegistry && from.Username == "" {
 		host, _, _ := strings.Cut(path, "/")
 		if ref.Auth.DockerConfigJSON, err = c.registryLogin(ctx, host); err != nil {
