@@ -26,7 +26,7 @@ const (
 // Ended reports whether the Job or Pod has an outcome.
 func (r Run) Ended() bool { return r == Succeeded || r == Failed }
 
-// Readiness is an object's state, by kstatus's rules, except that a rollout which is held is not waited for.
+// Readiness is an object's state, by kstatus's rules, except that a workload whose rollout is held is ready while its Pods serve.
 type Readiness struct {
 	Ready bool
 	// Message says what is missing, or what went wrong.

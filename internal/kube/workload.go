@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -49,11 +50,26 @@ func (s *wireSpec) isHeld() bool {
 }
 
 // availability counts the Pods that serve, of whatever revision. A Deployment that was made paused has none to wait for.
-func (s *workloadStatus) availability(replicas *int64) (available, wanted int) {
-	if replicas == nil {
+func (s *workloadStatus) availability(spec *wireSpec) (available, wanted int) {
+	switch {
+	case spec.Replicas == nil:
 		return s.NumberAvailable, s.DesiredNumberScheduled
+	case spec.Paused:
+		return s.AvailableReplicas, min(int(*spec.Replicas), s.Replicas)
 	}
-	return s.AvailableReplicas, min(int(*replicas), s.Replicas)
+	return s.AvailableReplicas, int(*spec.Replicas)
+}
+
+// judgeHeld overrules kstatus, which would wait for ever, or for a StatefulSet not at all.
+func (r *Readiness) judgeHeld(spec *wireSpec, status *workloadStatus, observed bool) {
+	switch available, wanted := status.availability(spec); {
+	case !observed:
+		r.Ready, r.Message = false, cmp.Or(r.Message, "Its controller has yet to see it")
+	case available < wanted:
+		r.Ready, r.Message = false, fmt.Sprintf("Available: %d/%d", available, wanted)
+	default:
+		r.Ready, r.Message = true, ""
+	}
 }
 
 func (r *Readiness) describeWorkload(o *wireObject, isJob bool) {
@@ -61,20 +77,16 @@ func (r *Readiness) describeWorkload(o *wireObject, isJob bool) {
 	if json.Unmarshal(o.Status, &status) != nil {
 		return
 	}
-	if selector, err := metav1.LabelSelectorAsSelector(o.Spec.Selector); err == nil && (isJob || !r.Ready) {
-		r.Pods = selector.String()
-	}
 	// The counts of the former generation are those of a finished rollout, which the new one could never surpass.
 	observed := status.ObservedGeneration >= o.Metadata.Generation
 	if r.Progress = (Progress{Left: mostPods}); observed {
 		r.Progress = status.progress(o.Spec.Replicas)
 	}
-	// kstatus would wait for ever. Helm 3 does not wait at all.
-	if !r.Ready && !r.Stuck && (observed || isJob) && o.Metadata.DeletionTimestamp == nil && o.Spec.isHeld() {
-		available, wanted := status.availability(o.Spec.Replicas)
-		if r.Ready, r.Message = available >= wanted, ""; !r.Ready {
-			r.Message = fmt.Sprintf("Available: %d/%d", available, wanted)
-		}
+	if !r.Stuck && o.Metadata.DeletionTimestamp == nil && o.Spec.isHeld() {
+		r.judgeHeld(&o.Spec, &status, observed || isJob)
+	}
+	if selector, err := metav1.LabelSelectorAsSelector(o.Spec.Selector); err == nil && (isJob || !r.Ready) {
+		r.Pods = selector.String()
 	}
 	if isJob {
 		r.Run, r.Progress = Unstarted, Progress{Done: status.Succeeded}
