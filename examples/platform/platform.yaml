@@ -3,26 +3,9 @@
 #   backups <- database <- shop <- admin
 #
 # Publish ./charts/* and ../shop/chart, and put your repository in the place of charts.example.com.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: platform
----
-# The releases act as this account. It needs the whole cluster, since they make namespaces and a CRD.
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: deployer
-  namespace: platform
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: platform-deployer
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
-subjects:
-  - {kind: ServiceAccount, name: deployer, namespace: platform}
----
+#
+#   kubectl apply -f access.yaml -f platform.yaml
+#   kubectl delete -f platform.yaml && kubectl delete -f access.yaml
 apiVersion: v1
 kind: Secret
 metadata:

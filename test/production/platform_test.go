@@ -14,15 +14,26 @@ import (
 	"github.com/windvane-dev/windvane/test/harness"
 )
 
-func TestTheExamplePlatformConvergesWhileTheControllerIsKilled(t *testing.T) {
-	t.Parallel()
-	s := newScenario(t)
+// applyPlatform applies the example, and returns the paths of its two files.
+func (s *scenario) applyPlatform() (access, platform string) {
+	s.t.Helper()
 	for name, dir := range map[string]string{"backups": "platform/charts/backups", "database": "platform/charts/database", "shop": "shop/chart"} {
 		s.Publish(name, "1.0.0", s.ReadChart("../../examples/"+dir))
 	}
-	manifest, err := os.ReadFile("../../examples/platform/platform.yaml")
-	s.Must(err)
-	s.Apply(strings.NewReplacer("https://charts.example.com", s.Charts.URL, "platform", s.Namespace).Replace(string(manifest)))
+	localized := func(name string) string {
+		manifest, err := os.ReadFile("../../examples/platform/" + name)
+		s.Must(err)
+		return s.WriteFile(name, strings.NewReplacer("https://charts.example.com", s.Charts.URL, "platform", s.Namespace).Replace(string(manifest)))
+	}
+	access, platform = localized("access.yaml"), localized("platform.yaml")
+	s.Kubectl("apply", "-f", access, "-f", platform).Run()
+	return access, platform
+}
+
+func TestTheExamplePlatformConvergesWhileTheControllerIsKilledAndGoesWithItsFile(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	access, platform := s.applyPlatform()
 
 	writes, kills := s.killUntilReady("admin")
 	if t.Logf("%d kills", kills); kills < 4 {
@@ -42,6 +53,13 @@ func TestTheExamplePlatformConvergesWhileTheControllerIsKilled(t *testing.T) {
 	apps.WantStarts("database-seed", 1)
 	apps.WantStarts("shop-migrate", 0)
 	s.Must(harness.Equal(apps.image("admin"), "busybox:1.37"))
+
+	s.StartControllerWith(harness.ControllerOptions{Untrusted: true})
+	s.Kubectl("delete", "-f", platform).Run()
+	for _, namespace := range []string{s.Namespace + "-apps", s.Namespace + "-backups"} {
+		s.Must(harness.Equal(s.Kubectl("get", "deployments,statefulsets,services", "--namespace", namespace, "-o", "name").Run(), ""))
+	}
+	s.Kubectl("delete", "-f", access, "--wait=false").Run()
 }
 
 // killUntilReady kills one controller after another, each just after one of its first few writes.
