@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/Masterminds/semver/v3"
 
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -27,7 +24,8 @@ type ChartSource struct {
 func (p *Pass) UseChart(ctx context.Context, from ChartSource) {
 	ref := from.Ref
 	p.Desired.Source, p.Desired.SourceLag = fmt.Sprintf("%q", []string{ref.Repo, ref.Name, ref.Version, ref.Digest, from.KeyringSecret}), 0
-	if _, err := semver.StrictNewVersion(strings.TrimPrefix(ref.Version, "v")); err != nil {
+	p.Desired.FollowsRange = source.IsRange(ref.Version)
+	if p.Desired.FollowsRange {
 		p.Desired.SourceLag = ref.MaxAge
 		p.After(ref.MaxAge + time.Second)
 	}
