@@ -160,3 +160,17 @@ func TestALargeIndexIsReadOnceForAllItsReleases(t *testing.T) {
 	s.Must(harness.Equal(reads.Load(), 1))
 	s.Must(harness.Equal(s.Charts.Downloads(chartrepo.ArchiveFile("app", "1.0.0")), 1))
 }
+
+func TestASchemasRemoteReferenceIsWaitedForAndEnforced(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"type": "integer"}`) }))
+	defer server.Close()
+	s.Publish("shop", "1.0.0", chartrepo.Files{"values.schema.json": `{"properties": {"port": {"$ref": "` + server.URL + `/port.json"}}}`})
+	s.StartController()
+	s.Apply(s.ReleaseYAML("shop", "1.0.0", "values: {port: http}"))
+	s.AwaitStalled("shop", "RenderFailed", "/port")
+	s.WantHistory("shop")
+	s.Apply(s.ReleaseYAML("shop", "1.0.0", "values: {port: 80}"))
+	s.AwaitReady("shop")
+}
