@@ -26,6 +26,7 @@ func newDiffCommand() *cobra.Command {
 		Long: `Show what would be created, changed, pruned and kept, and which hooks would run. Nothing is written.
 
 It takes the arguments of deploy, or a FILE of Release objects (- for standard input).
+Those, and the file's Secrets and ConfigMaps, count as they would be after kubectl apply.
 Objects are compared as they are in the cluster, so drift shows too. Secrets are masked.
 
 The exit code is 0 if nothing would change, 1 if something would, and 2 after an error.`,
@@ -120,17 +121,20 @@ func (c *connection) previewFile(cmd *cobra.Command, path string) (reports []*di
 	if err != nil {
 		return nil, fmt.Errorf("diff takes RELEASE and CHART, or a file of Releases: %w", err)
 	}
-	releases, err := diff.ParseReleases(text, c.namespace)
+	file, err := diff.ParseFile(text, c.namespace)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
-	} else if len(releases) == 0 {
+	} else if len(file.Releases) == 0 {
 		return nil, fmt.Errorf("%s holds no Release of windvane.dev", path)
 	}
+	for _, warning := range file.Warnings() {
+		cmd.PrintErrln(term.NewStream(cmd.ErrOrStderr()).Paint(term.Yellow, "Warning: "+warning))
+	}
 	ctx, fetcher := cmd.Context(), source.NewFetcher(source.FetcherOptions{})
-	for _, release := range releases {
-		desired, err := diff.Describe(ctx, c.Client, fetcher, release)
+	for _, release := range file.Releases {
+		desired, err := file.Describe(ctx, c.Client, fetcher, release)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", release.Name, err)
+			return nil, fmt.Errorf("%s: %w", release.Ref.Name, err)
 		}
 		report, err := c.preview(ctx, desired)
 		if err != nil {

@@ -20,7 +20,7 @@ const inputRetry = 3 * time.Second
 // ErrNoSuchInput marks a Secret, ConfigMap or key that does not exist.
 var ErrNoSuchInput = errors.New("does not exist")
 
-// input is a Secret or ConfigMap as it was last read.
+// input is a Secret or ConfigMap as it was last read. One that did not exist has no resourceVersion.
 type input struct {
 	resourceVersion string
 	data            map[string][]byte
@@ -33,7 +33,7 @@ func (p *Pass) Data(ctx context.Context, kind schema.GroupVersionKind, name stri
 	ref := kube.NewRef(kind, p.Object.GetNamespace(), name)
 	live, err := p.Home.Named(ctx, ref)
 	known := p.state.inputs[ref]
-	if live != nil && (known == nil || !kube.NotNewer(live.ResourceVersion, known.resourceVersion)) {
+	if live != nil && (known == nil || known.resourceVersion == "" || !kube.NotNewer(live.ResourceVersion, known.resourceVersion)) {
 		known = &input{}
 		if live, known.data, err = readData(ctx, p.Home.Client, ref); live != nil {
 			known.resourceVersion = live.ResourceVersion
@@ -42,27 +42,53 @@ func (p *Pass) Data(ctx context.Context, kind schema.GroupVersionKind, name stri
 	if err != nil {
 		return nil, err
 	} else if live == nil {
-		return nil, fmt.Errorf("%s %w", ref, ErrNoSuchInput)
+		known, err = &input{}, fmt.Errorf("%s %w", ref, ErrNoSuchInput)
 	}
 	if p.state.inputs == nil {
 		p.state.inputs = map[kube.Ref]*input{}
 	}
 	known.used, p.state.inputs[ref] = true, known
-	return known.data, nil
+	return known.data, err
 }
 
-func readData(ctx context.Context, client *kube.Client, ref kube.Ref) (*kube.Live, map[string][]byte, error) {
-	var body struct {
-		Data       map[string]string `json:"data"`
-		BinaryData map[string][]byte `json:"binaryData"`
+// InputVersions returns the resourceVersion of each Secret and ConfigMap that the translation has read.
+// It is empty for one that did not exist.
+func (p *Pass) InputVersions() map[kube.Ref]string {
+	versions := map[kube.Ref]string{}
+	for ref, in := range p.state.inputs {
+		versions[ref] = in.resourceVersion
 	}
-	live, err := client.Get(ctx, ref, &body)
-	data := maps.Collect(maps.All(body.BinaryData))
-	for key, text := range body.Data {
+	return versions
+}
+
+// InputBody is what a Secret or ConfigMap holds, as JSON spells it.
+type InputBody struct {
+	Data       map[string]string `json:"data"`
+	BinaryData map[string][]byte `json:"binaryData"`
+	StringData map[string]string `json:"stringData"`
+}
+
+// Decode returns the body's data, by key.
+func (b *InputBody) Decode(ref kube.Ref) (data map[string][]byte, err error) {
+	data = maps.Collect(maps.All(b.BinaryData))
+	for key, text := range b.Data {
 		if data[key] = []byte(text); ref.Is(kube.Secret) && err == nil {
 			data[key], err = base64.StdEncoding.DecodeString(text)
 		}
 	}
+	for key, text := range b.StringData {
+		data[key] = []byte(text)
+	}
+	return data, err
+}
+
+func readData(ctx context.Context, client *kube.Client, ref kube.Ref) (*kube.Live, map[string][]byte, error) {
+	var body InputBody
+	live, err := client.Get(ctx, ref, &body)
+	if err != nil {
+		return live, nil, err
+	}
+	data, err := body.Decode(ref)
 	return live, data, err
 }
 
