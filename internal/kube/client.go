@@ -113,6 +113,9 @@ func (c *Client) Get(ctx context.Context, ref Ref, into any) (*Live, error) {
 		}
 		live, body, err = c.sendForLive(ctx, req, resource)
 	}
+	if IsDenied(err, "get") {
+		live, body, err = c.getByListing(ctx, ref, resource, err)
+	}
 	if isUnknownPath(err) {
 		// Its version may have been removed since discovery, with the object living on under another.
 		if _, err = c.discoverAfterMiss(ctx); err == nil {
@@ -170,6 +173,8 @@ func sendForMetadata(ctx context.Context, req *rest.Request) (metav1.ObjectMeta,
 type Write struct {
 	// Patch is the type of Body; without one, Body is an object to create.
 	Patch types.PatchType
+	// Update says that Body replaces the object.
+	Update bool
 	// Body is sent as JSON.
 	Body any
 	// Manager is the field manager; it defaults to FieldManager.
@@ -183,7 +188,9 @@ func (c *Client) writeRequest(ctx context.Context, ref Ref, w Write) (*rest.Requ
 		return nil, Resource{}, err
 	}
 	verb := http.MethodPatch
-	if w.Patch == "" {
+	if w.Update {
+		verb = http.MethodPut
+	} else if w.Patch == "" {
 		verb = http.MethodPost
 	}
 	req, resource, err := c.objectRequest(ctx, verb, ref)
@@ -207,23 +214,22 @@ func (c *Client) writeRequest(ctx context.Context, ref Ref, w Write) (*rest.Requ
 }
 
 // Write changes an object and returns what it has become.
-func (c *Client) Write(ctx context.Context, ref Ref, w Write) (*Live, error) {
-	req, resource, err := c.writeRequest(ctx, ref, w)
-	if err != nil {
-		return nil, err
-	}
-	live, _, err := c.sendForLive(ctx, req, resource)
+func (c *Client) Write(ctx context.Context, ref Ref, w Write) (live *Live, err error) {
+	err = c.sendWrite(ctx, ref, w, func(req *rest.Request, resource Resource) (err error) {
+		live, _, err = c.sendForLive(ctx, req, resource)
+		return err
+	})
 	return live, err
 }
 
 // Amend is Write for one who needs only the new resourceVersion, of an object that may be large.
 func (c *Client) Amend(ctx context.Context, ref Ref, w Write) (resourceVersion string, err error) {
-	req, _, err := c.writeRequest(ctx, ref, w)
-	if err != nil {
-		return "", err
-	}
-	meta, err := sendForMetadata(ctx, req)
-	return meta.ResourceVersion, err
+	err = c.sendWrite(ctx, ref, w, func(req *rest.Request, _ Resource) error {
+		meta, err := sendForMetadata(ctx, req)
+		resourceVersion = meta.ResourceVersion
+		return err
+	})
+	return resourceVersion, err
 }
 
 // DryRun returns the object that w would give.
@@ -239,18 +245,16 @@ func (c *Client) Exchange(ctx context.Context, ref Ref, w Write, into any) error
 }
 
 func (c *Client) exchange(ctx context.Context, ref Ref, w Write, into any, dryRun ...string) error {
-	req, _, err := c.writeRequest(ctx, ref, w)
-	if err != nil {
-		return err
-	}
-	for _, mode := range dryRun {
-		req.Param("dryRun", mode)
-	}
-	body, err := send(ctx, req.SetHeader("Accept", acceptObject))
-	if err != nil {
-		return err
-	}
-	return utiljson.Unmarshal(body, into)
+	return c.sendWrite(ctx, ref, w, func(req *rest.Request, _ Resource) error {
+		for _, mode := range dryRun {
+			req.Param("dryRun", mode)
+		}
+		body, err := send(ctx, req.SetHeader("Accept", acceptObject))
+		if err != nil {
+			return err
+		}
+		return utiljson.Unmarshal(body, into)
+	})
 }
 
 // Delete deletes the very object that live describes, and leaves its
