@@ -408,8 +408,9 @@ spec:
                   type: object
                 type: array
               pruneData:
-                description: PruneData allows deleting a PersistentVolumeClaim, PersistentVolume,
-                  CRD or Namespace that leaves the chart.
+                description: |-
+                  PruneData allows deleting a PersistentVolumeClaim, PersistentVolume, CRD or Namespace that leaves the chart,
+                  and the claims and Secrets of a workload that leaves it.
                 type: boolean
               recreate:
                 description: Recreate allows deleting an object to change an immutable
@@ -421,6 +422,10 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
+              rerunFailedHooks:
+                description: RerunFailedHooks lets a retry run a hook's Job or Pod
+                  again after it has failed, even if the chart allows it one try only.
+                type: boolean
               rollbackAfterMigration:
                 description: RollbackAfterMigration allows a rollback even after a
                   pre-upgrade Job or Pod has succeeded.
@@ -605,6 +610,12 @@ spec:
               drift:
                 description: Drift describes the objects that differ from the manifest
                   and have been left so.
+                items:
+                  type: string
+                type: array
+              handedOver:
+                description: HandedOver names the fields that others have set on the
+                  chart's behalf. They are no drift, and are left as they are.
                 items:
                   type: string
                 type: array

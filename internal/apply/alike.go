@@ -35,6 +35,23 @@ func Alike(stored []*Object, renders [][]*Object, now time.Time) bool {
 	return true
 }
 
+// AsksForNewPods reports whether a Pod template differs between two renders of the same
+// inputs, where no Secret does: the way in which a chart has each deploy restart its Pods.
+func AsksForNewPods(render, other []*Object, isHook func(*Object) bool) bool {
+	if len(render) != len(other) {
+		return false
+	}
+	asks := false
+	for i, namesake := range align(other, render) {
+		object := render[i]
+		if object.Ref.Is(kube.Secret) && !reflect.DeepEqual(object.Body["data"], namesake.Body["data"]) {
+			return false
+		}
+		asks = asks || (!isHook(object) && !reflect.DeepEqual(podTemplate(object), podTemplate(namesake)))
+	}
+	return asks
+}
+
 // align orders objects as their namesakes are in model. Those with none, whose names may be random, keep their order.
 func align(objects, model []*Object) []*Object {
 	byID := map[kube.ID][]*Object{}
@@ -150,7 +167,7 @@ func pick(samples []any, part func(any) any) []any {
 }
 
 func at(list any, i int) any {
-	if items, ok := list.([]any); ok && i < len(items) {
+	if items, ok := list.([]any); ok && i >= 0 && i < len(items) {
 		return items[i]
 	}
 	return nil

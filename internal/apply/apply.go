@@ -75,55 +75,114 @@ func NewApplied(inventory []record.Entry) Applied {
 	return applied
 }
 
-// Seen returns the entry that says: live is as it should be.
-func Seen(ref kube.Ref, live *kube.Live) record.Entry {
-	return record.Entry{Ref: ref, Applied: live.Applied, Fields: live.Fields.Digest}
+// Pass is one attempt at applying a revision's manifest, and what came of it.
+type Pass struct {
+	Revision int
+	// Before is what the deployed revision applied. What is the same, and has not drifted, is not written.
+	Before Applied
+	// Done is what this revision has applied. Apply adds to it, also when it fails further on.
+	Done Applied
+	// Resumed says that the revision may have applied more than Done shows.
+	Resumed bool
+	Former  Former
+
+	// ClientSide says that some object is not under server-side apply.
+	ClientSide bool
+	// Filled points to the fields that the manifest leaves empty, and others have filled.
+	Filled map[kube.Ref][]string
 }
 
-// Apply writes stamped objects, and notes each in applied, also when it fails
-// further on. It skips one that applied shows to be live and unchanged.
-// clientSide says that some object is not under server-side apply.
-func (t *Target) Apply(ctx context.Context, objects []*Object, applied Applied) (clientSide bool, err error) {
+// Apply writes stamped objects. It writes none twice for one revision, which
+// would undo what others have changed since, or run a Job again.
+func (t *Target) Apply(ctx context.Context, objects []*Object, pass *Pass) error {
 	t.View.Follow(ctx, Refs(objects))
 	w := t.newWriter(objects, false)
+	w.revision, pass.Filled = pass.Revision, map[kube.Ref][]string{}
+	if pass.Former != nil {
+		w.former = pass.Former
+	}
 	var mu sync.Mutex
 	for _, batch := range batches(webhooksLate(objects), func(o *Object) kube.Ref { return o.Ref }) {
 		err := inParallel(batch, func(object *Object) error {
 			mu.Lock()
-			known := applied[object.Ref.ID()]
+			known := knownWrites{pass.Before[object.Ref.ID()], pass.Done[object.Ref.ID()], pass.Resumed}
 			mu.Unlock()
-			live, err := w.apply(ctx, object, known)
+			result, err := w.apply(ctx, object, known)
 			if err != nil {
 				return Explain(object.Ref, err)
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			applied[object.Ref.ID()] = Seen(object.Ref, live)
-			clientSide = clientSide || live.Fields.Scattered
+			pass.Done[object.Ref.ID()] = result.entry
+			pass.ClientSide = pass.ClientSide || result.clientSide
+			if len(result.filled) > 0 {
+				pass.Filled[object.Ref] = result.filled
+			}
 			return nil
 		})
 		if err != nil {
-			return clientSide, err
+			return err
 		}
 	}
-	return clientSide, nil
+	return nil
 }
 
 // writer holds what the writes of one pass over a manifest share.
 type writer struct {
 	*Target
-	scalers *autoscalers
+	scalers  *autoscalers
+	former   Former
+	revision int
+	// shared names the fields that are handed over.
+	shared map[kube.Ref]record.SharedFields
 	// repairing says that the chart has not changed: the live object has.
 	repairing bool
+	// previewing says that all writes are dry runs.
+	previewing bool
 }
 
 func (t *Target) newWriter(manifest []*Object, repairing bool) *writer {
-	return &writer{Target: t, scalers: newAutoscalers(t, manifest), repairing: repairing}
+	return &writer{Target: t, scalers: newAutoscalers(t, manifest), former: noFormer, repairing: repairing}
 }
 
-func (w *writer) apply(ctx context.Context, object *Object, known record.Entry) (*kube.Live, error) {
+// knownWrites is what a Pass knows of one object.
+type knownWrites struct {
+	before, done record.Entry
+	resumed      bool
+}
+
+// standing returns the entry for an object that need not be written.
+func (k knownWrites) standing(object *Object, live *kube.Live) (_ record.Entry, stands bool) {
+	entry, isDone := NewEntry(object), k.done.Applied != ""
+	switch {
+	case live == nil:
+		return k.done, isDone && object.RunsToCompletion()
+	case live.Applied != object.Applied:
+		return entry, false
+	case isDone:
+		return k.done, true
+	case k.before.Matches(live) && !hasLostReplicas(object, live):
+		return entry.Seen(live), true
+	case !k.resumed || k.before.Applied == object.Applied:
+		return entry, false
+	case object.RunsToCompletion():
+		return entry.Seen(live), true
+	}
+	// This revision has written it, and others may have since: with no digest of its fields, it will be looked at.
+	entry.Applied = live.Applied
+	return entry, true
+}
+
+// applied is what came of applying one object.
+type applied struct {
+	entry      record.Entry
+	clientSide bool
+	filled     []string
+}
+
+func (w *writer) apply(ctx context.Context, object *Object, known knownWrites) (applied, error) {
 	if err := AwaitServed(ctx, w.View.Cluster, object.Ref.GVK()); err != nil {
-		return nil, err
+		return applied{}, err
 	}
 	read := w.View.Confirmed
 	if object.absent {
@@ -131,22 +190,44 @@ func (w *writer) apply(ctx context.Context, object *Object, known record.Entry) 
 	}
 	live, err := read(ctx, object.Ref)
 	for try := 1; err == nil; try++ {
-		switch {
-		case live == nil:
-		case w.BelongsElsewhere(live):
-			return nil, &RefusedError{Ref: object.Ref, Cause: fmt.Errorf("it belongs to release %s", live.Release)}
-		case live.Deleting:
-			return nil, awaitDeletion(object.Ref)
-		case live.Applied == object.Applied && Seen(known.Ref, live) == known && !hasLostReplicas(object, live):
-			return live, nil
-		}
-		var written *kube.Live
-		if written, err = w.put(ctx, object, live); !apierrors.IsConflict(err) || try == conflictTries {
-			return written, err
+		var result applied
+		result, err = w.applyOver(ctx, object, live, known)
+		if (!apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err)) || try == conflictTries {
+			return result, err
 		}
 		live, err = w.View.Fresh(ctx, object.Ref)
 	}
-	return nil, err
+	return applied{}, err
+}
+
+func (w *writer) applyOver(ctx context.Context, object *Object, live *kube.Live, known knownWrites) (applied, error) {
+	switch {
+	case live == nil && w.repairing && object.RunsToCompletion(): // it has gone since it was inspected
+		return applied{entry: NewEntry(object)}, nil
+	case live == nil:
+	case w.BelongsElsewhere(live):
+		return applied{}, &RefusedError{Ref: object.Ref, Cause: fmt.Errorf("it belongs to release %s", live.Release)}
+	case live.Deleting && known.done.MayBeGone() && known.done.Applied != "":
+		return applied{entry: known.done}, nil
+	case live.Deleting:
+		_, err := w.FreeClaim(ctx, object.Ref)
+		return applied{}, cmp.Or(err, awaitDeletion(object.Ref))
+	case !w.repairing && w.isSpent(live):
+		return applied{}, cmp.Or(w.View.Delete(ctx, object.Ref, live), awaitDeletion(object.Ref))
+	}
+	if entry, stands := known.standing(object, live); stands {
+		return applied{entry: entry, clientSide: live != nil && live.Fields.Scattered && !object.RunsToCompletion()}, nil
+	}
+	object, err := w.withholdTTL(ctx, object, live)
+	if err != nil {
+		return applied{}, err
+	}
+	current := &liveBody{view: w.View, ref: object.Ref, live: live}
+	if err := w.put(ctx, object, current); err != nil {
+		return applied{}, err
+	}
+	entry := NewEntry(object).Seen(current.live)
+	return applied{entry, current.live.Fields.Scattered, current.filled}, nil
 }
 
 // awaitDeletion polls, since the object may lack the label that the watches select.

@@ -29,48 +29,60 @@ type Presence uint8
 // The degrees of presence.
 const (
 	Absent Presence = iota
-	// Remnants are only such objects as an uninstall may leave.
-	Remnants
+	// Kept: there are only objects that every uninstall leaves.
+	Kept
+	// SomeData: there are only objects that an uninstall leaves if it keeps the data, and others are missing.
+	SomeData
 	Running
 )
 
 // Check refuses objects that belong to another release, and those that have no
 // owner unless mayTake allows them. It writes nothing.
-func (t *Target) Check(ctx context.Context, objects []*Object, mayTake func(kube.Ref) bool) (Presence, error) {
+func (t *Target) Check(ctx context.Context, objects []*Object, mayTake func(kube.Ref, *kube.Live) (bool, error)) (Presence, error) {
 	refs := Refs(objects)
 	t.View.Follow(ctx, refs)
 	absent := t.View.Absent(ctx, refs)
-	var remnants, running atomic.Bool
+	var found [Running + 1]atomic.Bool
 	err := inParallel(objects, func(object *Object) error {
-		if object.absent = absent.Has(object.Ref.ID()); object.absent {
-			return nil
+		var live *kube.Live
+		var err error
+		if !absent.Has(object.Ref.ID()) {
+			live, err = t.View.Confirmed(ctx, object.Ref)
 		}
-		live, err := t.View.Confirmed(ctx, object.Ref)
+		object.absent = live == nil && err == nil
+		found[t.presenceOf(object.Ref, live)].Store(true)
 		switch {
-		case err != nil:
+		case err != nil || live == nil || t.Has(live) || t.MadeAsHook(live):
 			return err
-		case live == nil:
-			object.absent = true
-		case live.Release == t.Release:
-			if live.Keep || MayHoldData(object.Ref) {
-				remnants.Store(true)
-			} else if !live.Deleting {
-				running.Store(true)
-			}
 		case t.BelongsElsewhere(live):
 			return &TakenError{object.Ref, live.Release}
-		case !mayTake(object.Ref) && !t.MadeAsHook(live):
-			return &TakenError{Ref: object.Ref}
 		}
-		return nil
+		if allowed, err := mayTake(object.Ref, live); allowed || err != nil {
+			return err
+		}
+		return &TakenError{Ref: object.Ref}
 	})
 	switch {
-	case running.Load():
+	case found[Running].Load(), found[SomeData].Load() && !found[Absent].Load():
 		return Running, err
-	case remnants.Load():
-		return Remnants, err
+	case found[SomeData].Load():
+		return SomeData, err
+	case found[Kept].Load():
+		return Kept, err
 	}
 	return Absent, err
+}
+
+func (t *Target) presenceOf(ref kube.Ref, live *kube.Live) Presence {
+	switch {
+	case live == nil || !t.Has(live) || live.Deleting:
+		return Absent
+	case live.Keep || ref.Is(kube.CRD) || ref.Is(kube.Namespace): // those two stay while they are in use
+		return Kept
+	case MayHoldData(ref):
+		return SomeData
+	}
+	return Running
 }
 
 // HookRun returns the value of kube.HookRunAnnotation for a run of one of the release's hooks.

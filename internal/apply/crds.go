@@ -116,7 +116,7 @@ func (d *Definitions) applyFile(ctx context.Context, pass *definitionPass, file 
 			return err
 		}
 		for _, object := range objects {
-			definitions = append(definitions, definition{object.Ref, object.Applied, servedKinds(object)})
+			definitions = append(definitions, definition{object.Ref, object.Applied, ServedKinds(object)})
 		}
 		d.files.Add(key, definitions)
 	}

@@ -1,13 +1,13 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -22,6 +22,10 @@ type Drift struct {
 	Fields  []string
 	// Manager is who last wrote to the object, if that is known.
 	Manager string
+	// Pointers lead to the fields that can be handed over, and ByProgram to those of them that a program has set.
+	Pointers, ByProgram []string
+	// Unmarked says that it lacks some of Windvane's marks.
+	Unmarked bool
 }
 
 func (d *Drift) String() string {
@@ -42,14 +46,18 @@ func (d *Drift) String() string {
 // Inspector compares and repairs single objects of a stamped manifest.
 type Inspector struct{ w *writer }
 
-// Inspector returns an Inspector for the manifest that was last applied.
-func (t *Target) Inspector(manifest []*Object) Inspector {
-	return Inspector{t.newWriter(manifest, true)}
+// Inspector returns an Inspector for the manifest that was last applied. It leaves alone what shared hands over.
+func (t *Target) Inspector(manifest []*Object, shared map[kube.Ref]record.SharedFields) Inspector {
+	w := t.newWriter(manifest, true)
+	w.shared = shared
+	return Inspector{w}
 }
 
 // Previewer returns an Inspector for a manifest that is still to be applied.
-func (t *Target) Previewer(manifest []*Object) Inspector {
-	return Inspector{t.newWriter(manifest, false)}
+func (t *Target) Previewer(manifest []*Object, former Former) Inspector {
+	w := t.newWriter(manifest, false)
+	w.former, w.previewing = former, true
+	return Inspector{w}
 }
 
 // Preview is an object as it is, and as applying the manifest would leave it.
@@ -59,7 +67,8 @@ type Preview struct {
 	Live          *kube.Live
 	Before, After map[string]any
 
-	manager string
+	managers []metav1.ManagedFieldsEntry
+	filled   []string
 	// torn says that Before and After stem from different versions of the object.
 	torn bool
 }
@@ -68,7 +77,8 @@ type Preview struct {
 func (i Inspector) Preview(ctx context.Context, object *Object) (Preview, error) {
 	for try := 1; ; try++ {
 		// What someone writes between the read and the dry run would look like the manifest's doing.
-		if preview, err := i.preview(ctx, object); err != nil || !preview.torn || try == conflictTries {
+		preview, err := i.preview(ctx, object)
+		if torn := apierrors.IsConflict(err) || (err == nil && preview.torn); !torn || try == conflictTries {
 			return preview, err
 		}
 	}
@@ -80,41 +90,80 @@ func (i Inspector) preview(ctx context.Context, object *Object) (Preview, error)
 	if before == nil {
 		return Preview{After: essence(object.Clone().Body)}, err
 	}
-	preview := Preview{Live: current.live, manager: lastWriter(before.GetManagedFields())}
-	if i.w.BelongsElsewhere(current.live) || current.live.Deleting {
-		preview.Before = essence(before.Object)
+	preview := Preview{Live: current.live, managers: before.GetManagedFields(), Before: essence(before.DeepCopy().Object)}
+	if i.w.BelongsElsewhere(current.live) || current.live.Deleting || (i.w.repairing && i.w.IsHookCopy(current.live)) {
 		preview.After = preview.Before
 		return preview, nil
 	}
+	if stuck, err := i.w.needsAnAddress(ctx, object, current.live); stuck || err != nil {
+		return preview, cmp.Or(err, immutableError(object.Ref, []string{"spec.clusterIP"}))
+	}
+	var after map[string]any
 	err = i.w.send(ctx, object, current, func(write kube.Write) (err error) {
 		if body, ok := write.Body.(map[string]any); ok {
 			// A dry run overwrites nothing, so it need not fail whenever a controller writes the object's status.
 			unstructured.RemoveNestedField(body, "metadata", "resourceVersion")
 		}
-		preview.After, err = i.w.View.DryRun(ctx, object.Ref, write)
+		after, err = i.w.View.DryRun(ctx, object.Ref, write)
 		return err
 	})
-	preview.torn = field(preview.After, "metadata", "resourceVersion") != before.GetResourceVersion()
-	preview.Before, preview.After = essence(before.Object), essence(preview.After)
-	return preview, Explain(object.Ref, err)
+	if err != nil {
+		return preview, Explain(object.Ref, err)
+	} else if after == nil {
+		after = before.Object
+	}
+	preview.torn = field(after, "metadata", "resourceVersion") != before.GetResourceVersion()
+	preview.After, preview.filled = essence(after), current.filled
+	return preview, nil
 }
 
-// Inspect returns the object's drift or, if it has none, the entry that says so.
-func (i Inspector) Inspect(ctx context.Context, object *Object) (*Drift, record.Entry, error) {
+// Inspection is what Inspect found.
+type Inspection struct {
+	// Drift is nil if there is none.
+	Drift *Drift
+	// Live is nil if the object does not exist.
+	Live *kube.Live
+	// Filled points to what the manifest leaves to others: empty fields that they have filled, or all of an object that a hook has replaced.
+	Filled []string
+}
+
+// Inspect compares an object with the manifest.
+func (i Inspector) Inspect(ctx context.Context, object *Object) (Inspection, error) {
 	preview, err := i.Preview(ctx, object)
-	exempt := slices.Contains(ignoredPaths(i.w.Ignore, object), "")
+	found := Inspection{Live: preview.Live, Filled: preview.filled}
 	switch {
-	case err != nil && !exempt:
-		return nil, record.Entry{}, err
-	case preview.Live == nil && exempt:
-		return nil, record.Entry{Ref: object.Ref}, nil
+	case slices.Contains(ignoredPaths(i.w.Ignore, object), ""):
+	case err != nil:
+		return Inspection{}, err
 	case preview.Live == nil:
-		return &Drift{Ref: object.Ref, Missing: true}, record.Entry{}, nil
+		found.Drift = &Drift{Ref: object.Ref, Missing: true}
+	case i.w.IsHookCopy(preview.Live):
+		found.Filled = []string{WholeObject}
+	default:
+		found.Drift = i.driftIn(object.Ref, preview)
 	}
-	if fields := differences("", preview.After, preview.Before, false); len(fields) > 0 && !exempt {
-		return &Drift{Ref: object.Ref, Fields: fields, Manager: preview.manager}, record.Entry{}, nil
+	return found, nil
+}
+
+func (i Inspector) driftIn(ref kube.Ref, preview Preview) *Drift {
+	paths := differences(nil, preview.After, preview.Before, false)
+	if len(paths) == 0 {
+		return nil
 	}
-	return nil, Seen(object.Ref, preview.Live), nil
+	others := otherWriters(preview.managers)
+	drift := &Drift{Ref: ref, Manager: lastWriter(others)}
+	for _, at := range paths {
+		drift.Fields = append(drift.Fields, at.String())
+		if pointer := at.pointer(); i.w.isMark(pointer) {
+			drift.Unmarked = true
+		} else if !slices.Contains(drift.Pointers, pointer) {
+			drift.Pointers = append(drift.Pointers, pointer)
+			if setByProgram(preview.managers, others, pointer) {
+				drift.ByProgram = append(drift.ByProgram, pointer)
+			}
+		}
+	}
+	return drift
 }
 
 // Ignores reports whether a rule leaves any of the object to others.
@@ -122,11 +171,8 @@ func (i Inspector) Ignores(object *Object) bool { return len(ignoredPaths(i.w.Ig
 
 // Repair applies the object again.
 func (i Inspector) Repair(ctx context.Context, object *Object) (record.Entry, error) {
-	live, err := i.w.apply(ctx, object, record.Entry{})
-	if err != nil {
-		return record.Entry{}, Explain(object.Ref, err)
-	}
-	return Seen(object.Ref, live), nil
+	result, err := i.w.apply(ctx, object, knownWrites{})
+	return result.entry, Explain(object.Ref, err)
 }
 
 func essence(body map[string]any) map[string]any {
@@ -138,40 +184,12 @@ func essence(body map[string]any) map[string]any {
 	return body
 }
 
-func lastWriter(entries []metav1.ManagedFieldsEntry) string {
-	var last metav1.ManagedFieldsEntry
-	for _, entry := range entries {
-		if !kube.ManagesRelease(entry) && entry.Subresource != "status" && (last.Time == nil || entry.Time == nil || !entry.Time.Before(last.Time)) {
-			last = entry
+func lastWriter(others []otherWriter) string {
+	var last otherWriter
+	for _, other := range others {
+		if last.Time == nil || other.Time == nil || !other.Time.Before(last.Time) {
+			last = other
 		}
 	}
 	return last.Manager
-}
-
-// differences returns the paths at which two JSON values differ. With partial,
-// what only got has, such as a default, is no difference.
-func differences(path string, want, got any, partial bool) []string {
-	var paths []string
-	wantMap, isMap := want.(map[string]any)
-	gotMap, _ := got.(map[string]any)
-	wantList, isList := want.([]any)
-	gotList, _ := got.([]any)
-	switch {
-	case isMap && gotMap != nil:
-		keys := slices.Collect(maps.Keys(wantMap))
-		if !partial {
-			keys = slices.AppendSeq(keys, maps.Keys(gotMap))
-		}
-		slices.Sort(keys)
-		for _, key := range slices.Compact(keys) {
-			paths = append(paths, differences(strings.TrimPrefix(path+"."+key, "."), wantMap[key], gotMap[key], partial)...)
-		}
-	case isList && len(wantList) == len(gotList):
-		for i := range wantList {
-			paths = append(paths, differences(fmt.Sprintf("%s[%d]", path, i), wantList[i], gotList[i], partial)...)
-		}
-	case !reflect.DeepEqual(want, got) && (!partial || want != nil):
-		paths = append(paths, path)
-	}
-	return paths
 }

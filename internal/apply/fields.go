@@ -13,14 +13,14 @@ import (
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
-// releaseFields returns all the fields that any tool has set for the release,
+// releaseFields returns all the fields that Helm tools have set for the release,
 // and the entries of everyone else. client-go's csaupgrade does not serve here:
 // it cannot take over from another applier, such as Flux.
 func releaseFields(ref kube.Ref, live *unstructured.Unstructured) (*fieldpath.Set, []metav1.ManagedFieldsEntry, error) {
 	ours := &fieldpath.Set{}
 	var others []metav1.ManagedFieldsEntry
 	for _, entry := range live.GetManagedFields() {
-		if !kube.ManagesRelease(entry) {
+		if !kube.IsHelmTool(entry) {
 			others = append(others, entry)
 			continue
 		}
@@ -74,54 +74,11 @@ func (b *liveBody) gatherFields(ctx context.Context) error {
 		Manager: kube.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: body.GetAPIVersion(),
 		Time: new(metav1.Now()), FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(string(text)),
 	})
-	b.body = nil
-	b.live, err = b.view.Write(ctx, b.ref, kube.Write{Patch: types.MergePatchType, Body: metav1.PartialObjectMetadata{
+	gathered, err := b.view.Write(ctx, b.ref, kube.Write{Patch: types.MergePatchType, Body: metav1.PartialObjectMetadata{
 		ObjectMeta: metav1.ObjectMeta{ResourceVersion: body.GetResourceVersion(), ManagedFields: entries},
 	}})
+	if err == nil {
+		b.live, b.body = gathered, nil
+	}
 	return err
-}
-
-// mergePatch returns a JSON merge patch that turns live into object. It
-// replaces lists whole, which is what lets them hold repeated keys, and removes
-// the fields that the release set before and no longer does.
-func mergePatch(object *Object, live *unstructured.Unstructured) (map[string]any, error) {
-	ours, _, err := releaseFields(object.Ref, live)
-	if err != nil {
-		return nil, err
-	}
-	patch := object.Clone()
-	for path := range ours.Leaves().All() {
-		var keys []string
-		for _, element := range path {
-			if element.FieldName == nil {
-				break
-			}
-			keys = append(keys, *element.FieldName)
-		}
-		if object.Field(keys...) == nil {
-			patch.Set(nil, removable(object, keys)...)
-		}
-	}
-	// The API server defaulted these parameters, and they are invalid for any other strategy.
-	for _, strategy := range []string{"strategy", "updateStrategy"} {
-		if kind := object.Field("spec", strategy, "type"); object.Ref.Group == "apps" && kind != nil && kind != "RollingUpdate" {
-			patch.Set(nil, "spec", strategy, "rollingUpdate")
-		}
-	}
-	return patch.Body, nil
-}
-
-// removable returns the shortest part of a path that the object lacks, so that
-// no empty shell is left of a dropped structure. Labels, annotations and data
-// go key by key, since others add theirs.
-func removable(object *Object, keys []string) []string {
-	if len(keys) > 1 && slices.Contains([]string{"labels", "annotations", "data"}, keys[len(keys)-2]) {
-		return keys
-	}
-	for length := 2; length < len(keys); length++ {
-		if object.Field(keys[:length]...) == nil {
-			return keys[:length]
-		}
-	}
-	return keys
 }

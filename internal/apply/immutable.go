@@ -9,14 +9,21 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
-// isImmutable reports whether a change was refused because the field cannot
-// change. Validation errors have no type for that, only these wordings.
-func isImmutable(err error) bool {
-	return apierrors.IsInvalid(err) && saysImmutable(err.Error())
+// cannotChange reports whether a change was refused that only making the object anew can
+// bring about. Validation errors have no type for that: it is so if a new one would be valid.
+func (w *writer) cannotChange(ctx context.Context, object *Object, refusal error) bool {
+	if !apierrors.IsInvalid(refusal) {
+		return false
+	} else if saysImmutable(refusal.Error()) {
+		return true
+	}
+	_, err := w.View.DryRun(ctx, object.Ref, kube.Write{Body: object.Body})
+	return apierrors.IsAlreadyExists(err)
 }
 
 func saysImmutable(message string) bool {
@@ -24,9 +31,13 @@ func saysImmutable(message string) bool {
 		func(wording string) bool { return strings.Contains(message, wording) })
 }
 
+func immutableError(ref kube.Ref, fields []string) error {
+	return &RefusedError{Ref: ref, Immutable: true, Cause: fmt.Errorf("%s cannot change once the object exists", strings.Join(fields, ", "))}
+}
+
 // recreate deletes an object so that it can be made anew, if that is allowed;
 // otherwise it names the fields that cannot change.
-func (w *writer) recreate(ctx context.Context, object *Object, current *liveBody, refusal error) error {
+func (w *writer) recreate(ctx context.Context, object *Object, current *liveBody, fields []string) error {
 	body, err := current.read(ctx)
 	if err != nil {
 		return err
@@ -34,8 +45,7 @@ func (w *writer) recreate(ctx context.Context, object *Object, current *liveBody
 		return &kube.Wait{For: object.Ref.String() + " to be made again", Poll: quickPoll}
 	}
 	if !w.Recreate || MayHoldData(object.Ref) || current.live.Keep {
-		fields := strings.Join(immutableFields(object, body.Object, refusal), ", ")
-		return &RefusedError{Ref: object.Ref, Immutable: true, Cause: fmt.Errorf("%s cannot change once the object exists", fields)}
+		return immutableError(object.Ref, fields)
 	}
 	// "Already exists" comes after validation and admission: the new object would be accepted.
 	if _, err := w.View.DryRun(ctx, object.Ref, kube.Write{Body: object.Body}); err != nil && !apierrors.IsAlreadyExists(err) {
@@ -53,12 +63,12 @@ func (w *writer) recreate(ctx context.Context, object *Object, current *liveBody
 
 // immutableFields names the fields behind a refusal. Where the API server
 // blames a whole spec, they are the ones that the chart changes in it.
-func immutableFields(object *Object, live map[string]any, refusal error) []string {
+func immutableFields(object *Object, live *unstructured.Unstructured, refusal error) []string {
 	var fields []string
 	var status apierrors.APIStatus
 	if errors.As(refusal, &status) && status.Status().Details != nil {
 		for _, cause := range status.Status().Details.Causes {
-			if saysImmutable(cause.Message) {
+			if saysImmutable(cause.Message) || !saysImmutable(refusal.Error()) {
 				fields = append(fields, cause.Field)
 			}
 		}
@@ -67,11 +77,12 @@ func immutableFields(object *Object, live map[string]any, refusal error) []strin
 		return fields
 	}
 	var changed []string
-	for _, path := range differences("spec", object.Field("spec"), live["spec"], true) {
-		mutable := object.Ref.Kind == "StatefulSet" && slices.ContainsFunc([]string{"replicas", "template", "updateStrategy"},
-			func(name string) bool { return strings.HasPrefix(path, "spec."+name) })
-		if !mutable {
-			changed = append(changed, path)
+	if live != nil {
+		for _, at := range differences(path{}.field("spec"), object.Field("spec"), live.Object["spec"], true) {
+			mutable := object.Ref.Kind == "StatefulSet" && len(at) > 1 && slices.Contains([]string{"replicas", "template", "updateStrategy"}, at[1].key)
+			if !mutable {
+				changed = append(changed, at.String())
+			}
 		}
 	}
 	if len(changed) == 0 {

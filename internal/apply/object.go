@@ -162,7 +162,7 @@ func Unique(objects []*Object) []*Object {
 func Place(ctx context.Context, cluster *kube.Cluster, objects []*Object, namespace string, definitions []*Object) (unserved []*Object, err error) {
 	defined := map[schema.GroupVersionKind]bool{}
 	for _, object := range definitions {
-		for _, kind := range servedKinds(object) {
+		for _, kind := range ServedKinds(object) {
 			defined[kind] = object.Field("spec", "scope") != "Cluster"
 		}
 	}
@@ -189,8 +189,8 @@ func Place(ctx context.Context, cluster *kube.Cluster, objects []*Object, namesp
 	return unserved, nil
 }
 
-// servedKinds returns the kinds that a CRD defines, and nothing for another object.
-func servedKinds(crd *Object) []schema.GroupVersionKind {
+// ServedKinds returns the kinds that a CRD defines, and nothing for another object.
+func ServedKinds(crd *Object) []schema.GroupVersionKind {
 	if !crd.Ref.Is(kube.CRD) {
 		return nil
 	}

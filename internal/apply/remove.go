@@ -11,16 +11,18 @@ import (
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
 // Removal is one pass at deleting objects, and what came of it.
 type Removal struct {
-	// Spare names the objects to keep, beside those whose resource policy says so.
-	Spare func(kube.Ref) bool
+	// Spare says why an object is to be kept, whatever its resource policy; "" lets it go.
+	Spare func(kube.Ref) string
+	// Hooks are the chart's. One that has replaced an object is the release's no longer.
+	Hooks sets.Set[kube.ID]
 	// Staying are objects that go on existing: a Namespace that holds one is kept.
 	Staying []kube.Ref
 	// Gone, if not nil, notes the objects that are gone, so that later passes skip them.
@@ -31,10 +33,32 @@ type Removal struct {
 	LookOnly bool
 
 	// Kept are the objects that exist and were left on purpose.
-	Kept []kube.Ref
+	Kept []Keeping
+	// ClaimsKept are the deleted StatefulSets whose retention policy was overruled.
+	ClaimsKept []kube.Ref
 	// Blocked are the objects that should be gone and are not.
 	Blocked []Blocker
 }
+
+// Keeping is an object that was left on purpose.
+type Keeping struct {
+	Ref kube.Ref
+	// Why is a clause, such as "it may hold data".
+	Why string
+}
+
+func (k Keeping) String() string { return k.Ref.String() + " (" + k.Why + ")" }
+
+// KeptRefs returns the objects that were kept.
+func (r *Removal) KeptRefs() (refs []kube.Ref) {
+	for _, kept := range r.Kept {
+		refs = append(refs, kept.Ref)
+	}
+	return refs
+}
+
+// WhyHoldsData is the reason for keeping what HoldsData or MayHoldData picks.
+const WhyHoldsData = "it may hold data"
 
 // Blocker is an object that has not gone.
 type Blocker struct {
@@ -65,127 +89,104 @@ func (t *Target) Remove(ctx context.Context, refs []kube.Ref, removal *Removal) 
 	t.View.Follow(ctx, refs)
 	var mu sync.Mutex
 	for _, batch := range batches(refs, func(ref kube.Ref) kube.Ref { return ref }) {
-		staying := slices.Concat(removal.Staying, removal.Kept)
+		staying := slices.Concat(removal.Staying, removal.KeptRefs())
 		_ = inParallel(batch, func(ref kube.Ref) error { // each error is kept as a Blocker
-			left, kept, err := t.remove(ctx, ref, removal, staying)
+			result, err := t.remove(ctx, ref, removal, staying)
 			mu.Lock()
 			defer mu.Unlock()
+			if result.claimsKept {
+				removal.ClaimsKept = append(removal.ClaimsKept, ref)
+			}
 			switch {
 			case err != nil:
 				removal.Blocked = append(removal.Blocked, Blocker{Ref: ref, Err: err})
-			case kept:
-				removal.Kept = append(removal.Kept, ref)
-			case left != nil:
-				removal.Blocked = append(removal.Blocked, Blocker{Ref: ref, Finalizers: left.Finalizers})
+			case result.keptBecause != "":
+				removal.Kept = append(removal.Kept, Keeping{ref, result.keptBecause})
+			case result.left != nil:
+				removal.Blocked = append(removal.Blocked, Blocker{Ref: ref, Finalizers: result.left.Finalizers})
 			case removal.Gone != nil:
 				removal.Gone[ref.ID()] = true
 			}
 			return nil
 		})
 	}
-	slices.SortFunc(removal.Kept, func(a, b kube.Ref) int { return cmp.Compare(a.String(), b.String()) })
+	slices.SortFunc(removal.Kept, func(a, b Keeping) int { return cmp.Compare(a.Ref.String(), b.Ref.String()) })
 	slices.SortFunc(removal.Blocked, func(a, b Blocker) int { return cmp.Compare(a.Ref.String(), b.Ref.String()) })
 }
 
-func (t *Target) remove(ctx context.Context, ref kube.Ref, removal *Removal, staying []kube.Ref) (left *kube.Live, kept bool, err error) {
+// removed is what came of removing one object. It is zero if the object is gone, or not the release's.
+type removed struct {
+	// left is the object, if it should be gone and is not.
+	left        *kube.Live
+	keptBecause string
+	claimsKept  bool
+}
+
+func (t *Target) remove(ctx context.Context, ref kube.Ref, removal *Removal, staying []kube.Ref) (removed, error) {
 	live, err := t.View.Object(ctx, ref)
 	if err == nil && (live == nil || !live.Deleting) {
 		// Whose it is, and whether it is to be kept, must not come from a cache.
 		live, err = t.View.Fresh(ctx, ref)
 	}
+	if err != nil || live == nil || t.BelongsElsewhere(live) {
+		return removed{}, err
+	}
+	isOurs := t.Has(live) || (t.IsHookCopy(live) && !removal.Hooks.Has(ref.ID()))
 	switch {
-	case err != nil || live == nil || t.BelongsElsewhere(live):
-		return nil, false, err
-	case !t.Has(live): // a CRD that has moved to crds/, or an object that someone took out
-		return nil, HoldsData(ref) && !live.Deleting, nil
-	case live.Deleting && (ref.Is(kube.Namespace) || removal.Spare(ref)): // neither is waited for
-		return nil, false, nil
-	case live.Deleting:
-		return live, false, nil
+	case !isOurs && HoldsData(ref) && !live.Deleting: // a CRD that has moved to crds/, or an object that someone took out
+		return removed{keptBecause: WhyHoldsData}, nil
+	case !isOurs, live.Deleting && (ref.Is(kube.Namespace) || removal.Spare(ref) != ""): // none of these is waited for
+		return removed{}, nil
+	case live.Deleting && !removal.LookOnly:
+		return t.awaitRemoval(ctx, ref)
 	}
-	if kept = removal.Spare(ref) || live.Keep; !kept {
-		if kept, err = t.inUse(ctx, ref, staying); err != nil {
-			return nil, false, err
-		}
+	why, err := t.whyKeep(ctx, ref, live, removal, staying)
+	if err != nil || removal.LookOnly {
+		return removed{left: live, keptBecause: why}, err
+	} else if why != "" {
+		return removed{keptBecause: why}, t.Disown(ctx, ref, live)
 	}
-	if removal.LookOnly {
-		return live, kept, nil
-	} else if kept {
-		return nil, true, t.Disown(ctx, ref, live)
+	return t.deleteObject(ctx, ref, live, removal)
+}
+
+func (t *Target) whyKeep(ctx context.Context, ref kube.Ref, live *kube.Live, removal *Removal, staying []kube.Ref) (string, error) {
+	if live.Keep {
+		return "its resource policy is keep", nil
+	} else if why := removal.Spare(ref); why != "" {
+		return why, nil
 	}
-	if t.KeepData && ref.Is(statefulSetKind) && removal.Spare(kube.NewRef(claimKind, ref.Namespace, "")) {
-		if err := t.releaseClaims(ctx, ref); err != nil {
-			return nil, false, err
+	return t.whyInUse(ctx, ref, staying)
+}
+
+func (t *Target) deleteObject(ctx context.Context, ref kube.Ref, live *kube.Live, removal *Removal) (removed, error) {
+	claimsKept := false
+	if ref.Is(statefulSetKind) {
+		var err error
+		claimsKept, err = t.releaseClaims(ctx, ref, removal.Spare(kube.NewRef(claimKind, ref.Namespace, "")) != "")
+		if apierrors.IsForbidden(err) {
+			return removed{keptBecause: "its claims would go with it, and the account may not change that"}, t.Disown(ctx, ref, live)
+		} else if err != nil {
+			return removed{}, err
 		}
 	}
 	if err := t.View.DeleteWith(ctx, ref, live, cmp.Or(removal.Dependents, metav1.DeletePropagationBackground)); err != nil || ref.Is(kube.Namespace) {
-		return nil, false, err
+		return removed{}, err
 	}
-	left, err = t.View.Object(ctx, ref)
-	return left, false, err
+	result, err := t.awaitRemoval(ctx, ref)
+	result.claimsKept = claimsKept
+	return result, err
 }
 
-// inUse reports whether deleting a CRD or a Namespace would take something else
-// with it. Where the account may not look, it has to be assumed.
-func (t *Target) inUse(ctx context.Context, ref kube.Ref, staying []kube.Ref) (bool, error) {
-	var used bool
-	var err error
-	switch {
-	case ref.Is(kube.CRD):
-		used, err = t.hasInstances(ctx, ref)
-	case ref.Is(kube.Namespace):
-		if slices.ContainsFunc(staying, func(other kube.Ref) bool { return other.Namespace == ref.Name }) {
-			return true, nil
-		}
-		used, err = t.anyOf(ctx, kube.NewRef(kube.Secret, ref.Name, ""), kube.Query{Namespace: ref.Name, Labels: kube.RecordLabels, Fields: kube.RecordFields})
-		if err == nil && !used {
-			used, err = t.holdsOthers(ctx, ref.Name)
-		}
+// awaitRemoval says whether an object whose deletion has been accepted is still to be waited for.
+func (t *Target) awaitRemoval(ctx context.Context, ref kube.Ref) (removed, error) {
+	left, err := t.View.Object(ctx, ref)
+	if left == nil {
+		return removed{}, err
 	}
-	if apierrors.IsForbidden(err) {
-		return true, nil
+	if willGo, err := t.FreeClaim(ctx, ref); !willGo {
+		return removed{}, err
 	}
-	return used, err
-}
-
-// holdsOthers looks for the data or workloads of a release whose records are in another namespace.
-func (t *Target) holdsOthers(ctx context.Context, namespace string) (bool, error) {
-	for _, kind := range []schema.GroupVersionKind{claimKind, kube.Secret, kube.ConfigMap, statefulSetKind, statefulSetKind.GroupVersion().WithKind("Deployment")} {
-		resource, err := t.View.Resource(ctx, kind)
-		var found []*kube.Live
-		if err == nil {
-			found, err = t.View.List(ctx, resource, kube.Query{Namespace: namespace, Labels: kube.ManagedByLabel + "=" + kube.ManagedByHelm})
-		}
-		if err != nil || slices.ContainsFunc(found, t.BelongsElsewhere) {
-			return true, err
-		}
-	}
-	return false, nil
-}
-
-func (t *Target) hasInstances(ctx context.Context, ref kube.Ref) (bool, error) {
-	crd := &Object{Ref: ref}
-	if _, err := t.View.Get(ctx, ref, &crd.Body); err != nil {
-		return false, err
-	}
-	kinds := servedKinds(crd)
-	if len(kinds) == 0 {
-		return crd.Body != nil, nil // its stored objects cannot be seen
-	}
-	return t.anyOf(ctx, kube.NewRef(kinds[0], "", ""), kube.Query{})
-}
-
-// anyOf reports whether the query selects an object of ref's kind that is not on its way out.
-func (t *Target) anyOf(ctx context.Context, kind kube.Ref, query kube.Query) (bool, error) {
-	resource, err := t.View.Locate(ctx, kind)
-	var found []*kube.Live
-	if query.Limit = 100; err == nil {
-		found, err = t.View.List(ctx, resource, query)
-	}
-	if kube.IsGone(err) {
-		return false, nil
-	}
-	return len(found) >= query.Limit || slices.ContainsFunc(found, func(live *kube.Live) bool { return !live.Deleting || live.Release != t.Release }), err
+	return removed{left: left}, nil
 }
 
 // Disown takes the owner's reference off an object, so that garbage collection leaves it.

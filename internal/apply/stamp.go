@@ -58,7 +58,7 @@ func (t *Target) Mark(object *Object, owned bool) {
 	// Some operators store the reference in the manifest.
 	references, _ := object.Field("metadata", "ownerReferences").([]any)
 	references = slices.DeleteFunc(references, func(r any) bool { return field(r, "kind") == owner.Kind && field(r, "name") == owner.Name })
-	policy, _ := object.Field("metadata", "annotations", "helm.sh/resource-policy").(string)
+	policy, _ := object.Field("metadata", "annotations", kube.PolicyAnnotation).(string)
 	inScope := t.Marks.OwnerNamespace == "" || t.Marks.OwnerNamespace == object.Ref.Namespace
 	if owned && inScope && !kube.IsKept(policy) && !t.Precious(object.Ref) {
 		isController := !slices.ContainsFunc(references, func(r any) bool { return field(r, "controller") == true })

@@ -3,6 +3,8 @@ package apply
 import (
 	"context"
 	"errors"
+	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,32 +17,47 @@ import (
 
 // Put writes one marked object over whatever is there.
 func (t *Target) Put(ctx context.Context, object *Object, live *kube.Live) (*kube.Live, error) {
-	live, err := t.newWriter(nil, false).put(ctx, object, live)
-	return live, Explain(object.Ref, err)
+	current := &liveBody{view: t.View, ref: object.Ref, live: live}
+	if err := t.newWriter(nil, false).put(ctx, object, current); err != nil {
+		return nil, Explain(object.Ref, err)
+	}
+	return current.live, nil
 }
 
-// put writes an object. live is nil if there is none yet.
-func (w *writer) put(ctx context.Context, object *Object, live *kube.Live) (*kube.Live, error) {
-	current := &liveBody{view: w.View, ref: object.Ref, live: live}
-	if live != nil && live.Fields.Scattered && !w.staysClientSide(ctx, object, live) {
-		if err := current.gatherFields(ctx); err != nil {
-			return nil, err
+// put writes an object, and leaves in current what it has become.
+func (w *writer) put(ctx context.Context, object *Object, current *liveBody) error {
+	existed := current.live != nil
+	if stuck, err := w.needsAnAddress(ctx, object, current.live); err != nil {
+		return err
+	} else if stuck {
+		return w.recreate(ctx, object, current, []string{"spec.clusterIP"})
+	}
+	err := w.write(ctx, object, current)
+	if err == nil && current.dropped {
+		err = w.write(ctx, object, current) // server-side now, so that drift shows
+	}
+	if existed && w.cannotChange(ctx, object, err) {
+		return w.recreate(ctx, object, current, immutableFields(object, current.body, err))
+	}
+	if kinds := ServedKinds(object); err == nil && len(kinds) > 0 {
+		w.View.DefinitionChanged(kinds[0].GroupKind(), existed)
+	}
+	return err
+}
+
+func (w *writer) write(ctx context.Context, object *Object, current *liveBody) error {
+	if live := current.live; live != nil && live.Fields.Scattered && !w.staysClientSide(ctx, object, live) {
+		if err := current.gatherFields(ctx); err != nil && !kube.IsDenied(err, "patch") {
+			return err
 		}
 	}
-	var written *kube.Live
-	err := w.send(ctx, object, current, func(write kube.Write) (err error) {
-		written, err = w.View.Write(ctx, object.Ref, write)
+	return w.send(ctx, object, current, func(write kube.Write) error {
+		written, err := w.View.Write(ctx, object.Ref, write)
+		if err == nil {
+			current.live, current.body = written, nil
+		}
 		return err
 	})
-	if live != nil && isImmutable(err) {
-		return nil, w.recreate(ctx, object, current, err)
-	}
-	if err == nil {
-		if kinds := servedKinds(object); len(kinds) > 0 {
-			w.View.DefinitionChanged(kinds[0].GroupKind(), live != nil)
-		}
-	}
-	return written, err
 }
 
 // staysClientSide reports whether live was written from this very object, and has to be written the same way
@@ -55,25 +72,38 @@ func (w *writer) staysClientSide(ctx context.Context, object *Object, live *kube
 
 // needsClientSide reports whether server-side apply has refused what Helm 3's way may take.
 func needsClientSide(err error) bool {
-	return !isImmutable(err) && (isUntypable(err) || apierrors.IsInvalid(err))
+	return isUntypable(err) || apierrors.IsInvalid(err) || kube.IsDenied(err, "patch")
 }
 
-// send applies server-side. Where that refuses what Helm 3 would have written
-// (a repeated env name or port, an unknown field, a null, a default that the
-// change makes invalid), it writes the way Helm 3 does.
+// send applies server-side. Where that refuses what Helm 3 would have written (a repeated
+// env name or port, an unknown field, a null, a default that the change makes invalid, an
+// account that may not patch), or would keep what Helm 3 removes, it writes client-side.
+// It succeeds without a call of do only if there is nothing to change.
 func (w *writer) send(ctx context.Context, object *Object, current *liveBody, do func(kube.Write) error) error {
-	object, err := w.leaveToOthers(ctx, object, current)
+	object, err := w.leaveHandedOver(ctx, object, current)
+	if err == nil {
+		object, err = w.leaveToOthers(ctx, object, current)
+	}
 	if err != nil {
 		return err
 	}
-	err = do(kube.Write{Patch: types.ApplyPatchType, Body: object.Body})
-	if !needsClientSide(err) {
+	drops, err := w.dropsWhatApplyWouldKeep(ctx, object, current)
+	if err != nil {
 		return err
+	}
+	if current.dropped = current.dropped || drops; !drops {
+		if err = do(kube.Write{Patch: types.ApplyPatchType, Body: object.Body}); !needsClientSide(err) {
+			return err
+		}
 	}
 	if w.View.SchemaMayLag(object.Ref.GroupKind()) {
 		// The other way would silently drop a field that the new schema has.
 		return &kube.Wait{For: "the API server to use the new schema for " + object.Ref.String(), Poll: 200 * time.Millisecond}
 	}
+	return w.sendClientSide(ctx, object, current, do)
+}
+
+func (w *writer) sendClientSide(ctx context.Context, object *Object, current *liveBody, do func(kube.Write) error) error {
 	body, err := current.read(ctx)
 	if err != nil {
 		return err
@@ -82,11 +112,47 @@ func (w *writer) send(ctx context.Context, object *Object, current *liveBody, do
 		object.Remove("metadata", "resourceVersion")
 		return do(kube.Write{Body: object.Body})
 	}
-	patch, err := mergePatch(object, body)
+	former, err := w.removableFormer(ctx, object, current.live)
 	if err != nil {
 		return err
 	}
-	return do(kube.Write{Patch: types.MergePatchType, Body: patch})
+	merged := merge(object, former, body.Object)
+	err = do(kube.Write{Patch: types.JSONPatchType, Body: replacing(body.Object, merged)})
+	if kube.IsDenied(err, "patch") && changesNothing(merged, body.Object) {
+		return nil // Helm would have sent nothing, and so needs no such right
+	}
+	return err
+}
+
+// patchOperation is one of a JSON patch.
+type patchOperation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// replacing returns the JSON patch that turns live into merged. The metadata always goes with it, for its resourceVersion.
+func replacing(live, merged map[string]any) (patch []patchOperation) {
+	for key := range live {
+		if _, stays := merged[key]; !stays {
+			patch = append(patch, patchOperation{Op: "remove", Path: path{}.field(key).pointer()})
+		}
+	}
+	for key, value := range merged {
+		if key == "metadata" || !reflect.DeepEqual(value, live[key]) {
+			patch = append(patch, patchOperation{"add", path{}.field(key).pointer(), value})
+		}
+	}
+	return patch
+}
+
+// changesNothing reports whether two objects differ only in Windvane's digest, and in how they leave fields empty.
+func changesNothing(merged, live map[string]any) bool {
+	digest := path{}.field("metadata").field("annotations").field(kube.AppliedAnnotation).pointer()
+	return !slices.ContainsFunc(differences(nil, merged, live, false), func(at path) bool {
+		pointer := at.pointer()
+		return pointer != digest && (!isEmpty(follow(merged, pointer)) || !isEmpty(follow(live, pointer)))
+	})
 }
 
 // isUntypable reports whether server-side apply could not fit the object to
@@ -103,6 +169,10 @@ type liveBody struct {
 	// live is nil if there is no such object.
 	live *kube.Live
 	body *unstructured.Unstructured
+	// filled points to the empty fields of the manifest that others have filled.
+	filled []string
+	// dropped says that what the chart has dropped has been removed client-side.
+	dropped bool
 }
 
 func (b *liveBody) read(ctx context.Context) (*unstructured.Unstructured, error) {

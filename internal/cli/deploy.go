@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,8 +29,8 @@ type deployFlags struct {
 	output format
 
 	// own holds the options that only deploy has.
-	own      record.Options
-	skipCRDs bool
+	own                             record.Options
+	skipCRDs, install, alwaysRevise bool
 }
 
 func (f *deployFlags) bind(cmd *cobra.Command) {
@@ -39,7 +41,8 @@ func (f *deployFlags) bind(cmd *cobra.Command) {
 	f.values.Bind(flags)
 	f.reuse.Bind(flags)
 	f.output.bind(cmd)
-	flags.BoolP("install", "i", true, "has no effect: a release that does not exist is always installed")
+	flags.BoolVarP(&f.install, "install", "i", true, "install a release that does not exist; with --install=false that is an error")
+	flags.BoolVar(&f.alwaysRevise, "always-revise", false, "make a revision, and run its hooks, even if nothing has changed")
 	flags.Bool("debug", false, "has no effect")
 	flags.BoolVar(&f.own.CreateNamespace, "create-namespace", false, "create the namespace if it does not exist")
 	flags.BoolVar(&f.own.WaitForJobs, "wait-for-jobs", false, "also wait until the chart's Jobs have succeeded")
@@ -48,10 +51,10 @@ func (f *deployFlags) bind(cmd *cobra.Command) {
 	flags.BoolVar(&f.own.RollBackMigrated, "rollback-after-migration", false, "roll back even after a pre-upgrade Job or Pod has succeeded")
 	flags.BoolVar(&f.own.TakeOwnership, "take-ownership", false, "take over objects that exist and belong to no release")
 	flags.BoolVar(&f.own.Recreate, "recreate", false, "delete and recreate an object to change an immutable field, unless it may hold data")
-	flags.BoolVar(&f.own.PruneData, "prune-data", false, "delete a claim, volume, CRD or Namespace that has left the chart")
+	flags.BoolVar(&f.own.PruneData, "prune-data", false, "delete a claim, volume, CRD or Namespace that has left the chart, and the claims and Secrets of a workload that has")
 	flags.StringVar(&f.own.CRDs, "crds", "create", "what becomes of the chart's crds/ directory: create, upgrade or skip")
 	flags.BoolVar(&f.skipCRDs, "skip-crds", false, "the same as --crds skip")
-	flags.IntVar(&f.own.MaxHistory, "history-max", engine.DefaultMaxHistory, "how many revisions to keep; 0 keeps all")
+	flags.IntVar(&f.own.MaxHistory, "history-max", engine.DefaultMaxHistory, "how many revisions to keep; 0 keeps all. HELM_MAX_HISTORY sets the default")
 	flags.StringVar(&f.own.Description, "description", "", "the revision's description in helm history")
 	flags.BoolVar(&f.render.SkipSchema, "skip-schema-validation", false, "do not check the values against the chart's schema")
 	flags.BoolVar(&f.render.SubNotes, "render-subchart-notes", false, "show the notes of subcharts too")
@@ -59,6 +62,11 @@ func (f *deployFlags) bind(cmd *cobra.Command) {
 
 // operation reads the chart and values that the command names.
 func (f *deployFlags) operation(cmd *cobra.Command, c *connection, name, chart string) (*operation.Operation, error) {
+	if text := os.Getenv("HELM_MAX_HISTORY"); text != "" && !cmd.Flags().Changed("history-max") {
+		if err := cmd.Flags().Set("history-max", strings.TrimSpace(text)); err != nil {
+			return nil, fmt.Errorf("HELM_MAX_HISTORY is %q, and not a number", text)
+		}
+	}
 	desired, err := f.describe(c, name)
 	if err != nil {
 		return nil, err
@@ -71,7 +79,13 @@ func (f *deployFlags) operation(cmd *cobra.Command, c *connection, name, chart s
 	if given.Chart, err = f.chart.Load(ctx, fetcher, chart); err != nil {
 		return nil, err
 	}
-	return &operation.Operation{Desired: desired, Prepare: operation.Reusing(desired, &f.reuse, given)}, nil
+	reusing := operation.Reusing(desired, &f.reuse, given)
+	return &operation.Operation{Desired: desired, Prepare: func(ctx context.Context, store record.Store, history record.History) error {
+		if !f.install && len(history.Installed()) == 0 {
+			return fmt.Errorf("release %s does not exist, and --install=false forbids installing it", desired.Release)
+		}
+		return reusing(ctx, store, history)
+	}}, nil
 }
 
 func (f *deployFlags) describe(c *connection, name string) (*engine.Desired, error) {
@@ -93,7 +107,8 @@ func (f *deployFlags) describe(c *connection, name string) (*engine.Desired, err
 	if err != nil {
 		return nil, err
 	}
-	desired.Render = f.render
+	desired.Render, desired.AlwaysRevise = f.render, f.alwaysRevise
+	desired.CreateNamespace = desired.CreateNamespace && f.install
 	remedies := &desired.Remedies
 	remedies.Adopt, remedies.Recreate, remedies.SkipWait = "add --take-ownership", "add --recreate", "add --wait=false"
 	return desired, nil
@@ -111,7 +126,7 @@ CHART is a directory, an archive, an archive's URL, REPOSITORY/CHART, oci://HOST
 name in --repo. Helm's repositories and registry logins are used.
 
 Deploys of one release take turns, in order of arrival. Run again after a kill, Ctrl-C or a failure,
-a deploy carries the same revision on. With unchanged inputs it adds no revision.`,
+a deploy carries the same revision on. It renders each time, and adds no revision if the result is the same.`,
 		Example: `  windvane deploy shop ./chart -n prod -f prod.yaml --set tag=v2
   windvane deploy shop oci://registry.example.com/charts/shop --version 1.4.0 --atomic`,
 		Args: cobra.ExactArgs(2),

@@ -17,6 +17,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/cli/subject"
 	"github.com/windvane-dev/windvane/internal/cli/term"
 	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/redact"
 	"github.com/windvane-dev/windvane/internal/render"
@@ -68,6 +69,8 @@ type ending struct {
 	Reason    string `json:"reason"`
 	Message   string `json:"message"`
 	Notes     string `json:"notes,omitempty"`
+	// HandedOver names the fields that are left to their other writers.
+	HandedOver []string `json:"handedOver,omitempty"`
 
 	// failed is the history, if its head is the command's own revision and has failed.
 	failed record.History
@@ -79,6 +82,9 @@ func (e *ending) Text(out term.Stream) string {
 		return ""
 	}
 	text := out.Paint(term.Green, e.Name+": "+e.Message) + "\n"
+	for _, line := range e.HandedOver {
+		text += out.Paint(term.Faint, "  handed over: "+line) + "\n"
+	}
 	if notes := strings.TrimSpace(e.Notes); notes != "" {
 		text += "\nNOTES:\n" + out.Paint(term.Plain, notes) + "\n"
 	}
@@ -92,6 +98,13 @@ func (e *ending) Text(out term.Stream) string {
 func (c *connection) operate(cmd *cobra.Command, op *operation.Operation) (_ *ending, err error) {
 	ctx, desired := cmd.Context(), op.Desired
 	op.Driver, op.Client = newDriver(), c.Client
+	op.Reconnect = func(ctx context.Context) (*kube.Client, error) {
+		cluster, err := kube.NewCluster(ctx, c.config, kube.Options{Namespaced: true})
+		if err != nil {
+			return nil, err
+		}
+		return cluster.As(c.Account), nil
+	}
 	if op.Leases, err = coordinationclient.NewForConfig(c.config); err != nil {
 		return nil, err
 	}
@@ -110,7 +123,7 @@ func (c *connection) operate(cmd *cobra.Command, op *operation.Operation) (_ *en
 	if outcome.Reason == engine.ReasonClaimed {
 		end.Message += c.waysAroundClaim(ctx, desired)
 	}
-	end.Message = c.aim.Within(end.Message)
+	end.Message, end.HandedOver = c.aim.Within(end.Message), outcome.HandedOver
 	if head := outcome.History.Head(); head != nil {
 		end.Revision = head.Number
 		if outcome.State == engine.Stalled && desired.Began(head) {

@@ -19,6 +19,8 @@ import (
 const (
 	// RetryAnnotation asks, with each new value, for a stalled operation to be retried now.
 	RetryAnnotation = annotationPrefix + "retry"
+	// RerunFailedHooksAnnotation, set to "true", lets retries run a hook again that its chart allows one try.
+	RerunFailedHooksAnnotation = annotationPrefix + "rerun-failed-hooks"
 	// DeletionPolicyAnnotation is Delete, KeepData or Orphan.
 	DeletionPolicyAnnotation = annotationPrefix + "deletion-policy"
 	// GiveUpAfterAnnotation is how long an uninstall may take.
@@ -79,12 +81,23 @@ func (p *Pass) RemoveAnnotation(ctx context.Context, key string) error {
 // readAnnotations lays the choices made by annotation over the front end's.
 func (p *Pass) readAnnotations() {
 	desired, annotations := &p.Desired, p.Object.GetAnnotations()
-	desired.Retry += annotations[RetryAnnotation]
+	if request := annotations[RetryAnnotation]; request != "" {
+		desired.Retry = strings.TrimPrefix(desired.Retry+"\n"+request, "\n")
+	}
+	if rerun, ok := Annotation(p, RerunFailedHooksAnnotation, strconv.ParseBool); ok {
+		desired.RerunFailedHooks = rerun
+	}
 	desired.Suspend = desired.Suspend || annotations[engine.SuspendAnnotation] == "true"
 	deletion := desired.Deletion
 	if deletion == nil {
 		deletion = &engine.Deletion{} // so that a malformed choice is reported before it matters
 	}
+	p.ReadDeletionChoices(deletion)
+}
+
+// ReadDeletionChoices lays the choices made by annotation over a deletion.
+func (p *Pass) ReadDeletionChoices(deletion *engine.Deletion) {
+	desired, annotations := &p.Desired, p.Object.GetAnnotations()
 	if policy, chosen := annotations[DeletionPolicyAnnotation]; chosen {
 		deletion.Orphan, desired.KeepData = false, false
 		switch strings.ToLower(strings.TrimSpace(policy)) {

@@ -2,10 +2,13 @@ package controller
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -42,13 +45,20 @@ func (p *Pass) AwaitDependencies(ctx context.Context, isReady func(dependency cl
 		}
 		if !ready {
 			message := fmt.Sprintf("Waiting for the dependency %s, which %s.", p.shortNames([]types.NamespacedName{name}, ""), state)
-			p.Obstruct(&engine.Obstacle{Reason: engine.ReasonDependencyNotReady, Message: message})
+			p.Obstruct(&engine.Obstacle{Reason: engine.ReasonDependencyNotReady, Message: message, Patient: err == nil && isReconciling(dependency)})
 			return
 		}
 	}
 	if left := settle - time.Since(p.state.generationSince); left > 0 {
 		p.Obstruct(&engine.Obstacle{Reason: engine.ReasonProgressing, Message: "Checking its dependencies.", Retry: left})
 	}
+}
+
+// isReconciling reports whether an object is on its way, and so will become Ready or Stalled in its own time.
+func isReconciling(object client.Object) bool {
+	var status struct{ Conditions []metav1.Condition }
+	text, err := statusJSON(object)
+	return err == nil && json.Unmarshal(text, &status) == nil && meta.IsStatusConditionTrue(status.Conditions, ConditionReconciling)
 }
 
 // AwaitDependents holds a deletion while objects that depend on this one, and that counts picks, exist.

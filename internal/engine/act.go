@@ -29,6 +29,8 @@ const (
 	actDisownRecord
 	actCompare
 	actMaintain
+	actUnlock
+	actCancel
 	// Only a deletion leads to these.
 	actBeginUninstall
 	actUninstall
@@ -53,6 +55,8 @@ func (s *step) act(ctx context.Context, d decision) (*Verdict, error) {
 		return s.watchFailedRollout(ctx, d.revision, d.verdict)
 	case actMaintain:
 		return s.maintain(ctx, d.revision, d.verdict)
+	case actUnlock:
+		return s.unlock(ctx, d.revision)
 	case actUninstall:
 		return s.uninstall(ctx, d.revision)
 	case actOrphan:
@@ -75,6 +79,7 @@ func (s *step) act(ctx context.Context, d decision) (*Verdict, error) {
 			actTrim:         s.trim,
 			actRestamp:      s.restamp,
 			actDisownRecord: s.save,
+			actCancel:       s.cancel,
 			actCompare:      s.compare,
 		}[d.act](ctx, d.revision)
 	}

@@ -16,6 +16,9 @@ import (
 // earlier attempt has finished and that must not run again.
 func (s *step) carriedHooks(ctx context.Context, p *proposal) ([]record.HookRun, error) {
 	earlier := s.seen.history.Installed().Head()
+	if s.isNextTry() {
+		return s.migrationsOfLastTry(ctx, earlier)
+	}
 	if p.action != record.Install || (p.presence == apply.Absent && !hasBegunApplying(earlier)) {
 		return nil, nil
 	}
@@ -29,6 +32,36 @@ func (s *step) carriedHooks(ctx context.Context, p *proposal) ([]record.HookRun,
 			return nil, err
 		} else if done {
 			runs = append(runs, record.HookRun{Event: step.Event, Step: step.Index, Ref: step.Object.Ref, State: record.HookSucceeded})
+		}
+	}
+	return runs, nil
+}
+
+// isNextTry reports whether a new revision is the retry that was planned when the head rolled the same inputs back.
+func (s *step) isNextTry() bool {
+	head := s.seen.history.Head()
+	return s.seen.rolledBack() && s.desired.RetriesAfter(head.Journal) && !s.seen.askedAfterRollback(head)
+}
+
+// migrationsOfLastTry returns the pre-upgrade Jobs and Pods that succeeded before a rollback, unless that had some of its own to undo them.
+func (s *step) migrationsOfLastTry(ctx context.Context, rollback *record.Revision) ([]record.HookRun, error) {
+	failed := s.seen.history.Last(func(r *record.Revision) bool { return r != rollback })
+	content, err := s.content(ctx, rollback)
+	if isUnusable(err) || !s.seen.made(failed) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(content.Hooks, func(h *helmrelease.Hook) bool {
+		return (h.Kind == kube.Job.Kind || h.Kind == kube.Pod.Kind) &&
+			(slices.Contains(h.Events, helmrelease.HookPreRollback) || slices.Contains(h.Events, helmrelease.HookPostRollback))
+	}) {
+		return nil, nil
+	}
+	var runs []record.HookRun
+	for _, run := range failed.Journal.Hooks {
+		if isMigration(run) {
+			runs = append(runs, record.HookRun{Event: run.Event, Step: run.Step, Ref: run.Ref, State: run.State})
 		}
 	}
 	return runs, nil

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/windvane-dev/windvane/internal/record"
@@ -32,10 +34,11 @@ var wantedRules = []rule{
 	catchUpWithNewerInputs,
 	finishCommit,
 	abandonOvertakenRevisions,
+	compareWithFreshRender,
 	takeOverDeadHolder,
 	serveRetryRequest,
 	stallOnUnknownHook,
-	compareWithFreshRender,
+	failWhenCancelled,
 	startForNewInputs,
 	carryOnPendingOperation,
 	keepRecordsTidy,
@@ -73,12 +76,15 @@ func leaveNewerFormat(o *observation) *decision {
 	return rest(stalled(ReasonNewerFormat, fmt.Sprintf("Revision %d cannot be touched: %v. Run the newer Windvane again.", newer.Number, newer.Newer)))
 }
 
-// restWhileSuspended writes nothing, but goes on telling whether what is deployed is healthy.
+// restWhileSuspended leaves no pending record and otherwise writes nothing. It goes on telling whether what is deployed is healthy.
 func restWhileSuspended(o *observation) *decision {
-	if !o.desired.Suspend {
+	switch head := o.history.Head(); {
+	case !o.desired.Suspend:
 		return nil
-	} else if o.isOurs() && o.current() {
-		return do(actMaintain, o.history.Head())
+	case o.isOurs() && o.current():
+		return do(actMaintain, head)
+	case o.isOurs() && head != nil && head.Busy() && o.holds(head):
+		return do(actUnlock, head)
 	}
 	return rest(&Verdict{State: Suspended, Reason: ReasonSuspended, Message: "The release is suspended."})
 }
@@ -151,8 +157,8 @@ func catchUpWithNewerInputs(o *observation) *decision {
 	}
 	waiting := working(ReasonProgressing, fmt.Sprintf("Revision %d may stem from newer inputs than this process has seen.", head.Number))
 	switch generation := head.Journal.Holder.Generation; {
-	case generation > o.desired.Holder.Generation:
-		return rest(waiting)
+	case generation > o.desired.Holder.Generation && !o.ownerIsCurrent:
+		return rest(waiting.sooner(inputLag))
 	case generation == o.desired.Holder.Generation && o.outpacedFor > 0:
 		return rest(waiting.sooner(o.outpacedFor))
 	}
@@ -201,8 +207,15 @@ func serveRetryRequest(o *observation) *decision {
 	return nil
 }
 
+// retryAsked reports whether there is a request that has not been served. Taking one back is none.
 func (o *observation) retryAsked(revision *record.Revision) bool {
-	return o.desired.Retry != "" && o.desired.Retry != revision.Journal.Retry
+	asked, served := strings.Split(o.desired.Retry, "\n"), revision.Journal.Retry
+	if strings.Join(asked, "") == served { // a journal may hold them with nothing between
+		return false
+	}
+	return slices.ContainsFunc(asked, func(request string) bool {
+		return request != "" && !slices.Contains(strings.Split(served, "\n"), request)
+	})
 }
 
 func (o *observation) editedSince(revision *record.Revision) bool {
@@ -221,6 +234,22 @@ func stallOnUnknownHook(o *observation) *decision {
 	return rest(o.failureVerdict(head.Journal, "See what it has done before it runs again.").suggest("to run it again", o.desired.Remedies.Retry))
 }
 
+// failWhenCancelled does so only where a rollback will follow. Any other upgrade is left to be resumed.
+func failWhenCancelled(o *observation) *decision {
+	head := o.history.Head()
+	if !o.desired.Cancelled || head == nil || !head.Unfinished() || head.Journal.Failure != nil || head.Journal.Action == record.Rollback {
+		return nil
+	}
+	why := o.whyNoRollback(o.history.LastDeployed(), head.Journal)
+	if why == "" && head.Journal.HasHook(record.HookStarted) {
+		why = "It is not rolled back while a hook runs."
+	}
+	if why != "" {
+		return rest(stalled(ReasonCancelled, why))
+	}
+	return do(actCancel, head)
+}
+
 func compareWithFreshRender(o *observation) *decision {
 	if o.comparison == due && o.obstacle == nil && !o.unusable {
 		return do(actCompare, o.history.Head())
@@ -235,11 +264,18 @@ func (o *observation) wantsNew() bool {
 	case !o.made(head) || o.unusable:
 		return true
 	case !head.Deployed():
-		return !head.Unfinished()
+		return !head.Unfinished() || o.comparison == differs
 	case head.Journal.Action == record.Rollback: // once for each input, unless asked again
-		return o.retryAsked(head) || o.editedSince(head) || !o.holds(head)
+		wait, planned := o.untilNextTry(head.Journal)
+		return o.askedAfterRollback(head) || (planned && wait <= 0)
 	}
 	return o.comparison == differs
+}
+
+// askedAfterRollback reports whether someone wants the inputs tried again that a rollback has answered.
+func (o *observation) askedAfterRollback(rollback *record.Revision) bool {
+	mayRerun := !rollback.Journal.Answers.RanOnce || o.desired.isCommand()
+	return o.retryAsked(rollback) || (mayRerun && (o.editedSince(rollback) || !o.holds(rollback)))
 }
 
 func startForNewInputs(o *observation) *decision {
@@ -300,8 +336,12 @@ func maintainDeployed(o *observation) *decision {
 		if o.desired.isCommand() { // a command's retry has only the head's record, which holds the former inputs
 			again = "run the same deploy again"
 		}
-		d.verdict = stalled(ReasonRolledBack, fmt.Sprintf("Rolled back, as revision %d, because %s", head.Number, head.Journal.Cause)).
-			suggest("to try the same inputs again", again)
+		d.verdict = stalled(ReasonRolledBack, fmt.Sprintf("Rolled back, as revision %d, because %s", head.Number, head.Journal.Cause))
+		if wait, planned := o.untilNextTry(head.Journal); planned && wait > 0 {
+			d.verdict.Message += " It will be tried again."
+			d.verdict.sooner(wait)
+		}
+		d.verdict.suggest("to try the same inputs again", again)
 	}
 	return d
 }

@@ -59,7 +59,11 @@ func waitWhileHeld(o *observation) *decision {
 	if hold == nil || o.uninstalling() != nil {
 		return nil
 	}
-	return rest(hold.Verdict())
+	verdict := hold.Verdict()
+	if hold.Stalled {
+		o.desired.withWaysOut(verdict, false)
+	}
+	return rest(verdict)
 }
 
 // endRunningOperation lets a hook of an install or upgrade finish, unless the user has chosen to skip hooks.
@@ -91,6 +95,8 @@ func uninstallInOrder(o *observation) *decision {
 		return do(actReopen, under)
 	case journal.HasHook(record.HookUnknown):
 		return rest(o.desired.withWaysOut(o.failureVerdict(journal).suggest("to run it again", o.desired.Remedies.Retry), true))
+	case !o.desired.MayRerun(journal):
+		return rest(o.desired.withWaysOut(o.ranOnceVerdict(journal, ""), true))
 	case o.untilRetry(journal) <= 0, journal.Phase == record.Delete && o.sparedSince.After(journal.Failure.At):
 		return do(actReopen, under)
 	}

@@ -35,31 +35,58 @@ func answerFailure(o *observation) *decision {
 		return do(actTakeOver, head)
 	}
 	operation := o.desired.OperationFor(journal.Action)
-	mode, note := operation.OnFailure, ""
-	if journal.Attempts <= operation.Retries || journal.Action == record.Rollback {
-		mode = KeepRetrying
-	}
-	if mode == KeepRetrying && o.desired.isCommand() {
-		mode = Halt // it ends here, and must promise nothing
-	}
-	if mode == RollBack {
+	mode, note := o.failureMode(journal), ""
+	restoresFirst := mode == KeepRetrying && operation.RollBackBetweenRetries && journal.Phase != record.PreHooks
+	if mode == RollBack || restoresFirst {
 		target := o.history.LastDeployed()
 		if note = o.whyNoRollback(target, journal); note == "" {
 			return do(actRollBack, target)
+		} else if mode == RollBack {
+			mode = operation.WithoutRollback
 		}
-		mode = operation.WithoutRollback
 	}
 	switch isRollout := journal.Failure.Reason == ReasonRolloutFailed; {
 	case isRollout && !operation.Wait:
 		return do(actReopen, head)
 	case isRollout && mode != Halt:
 		return o.watchRollout(head, operation, note)
+	case !o.desired.MayRerun(journal):
+		return rest(o.ranOnceVerdict(journal, note))
 	case mode != KeepRetrying:
 		return rest(o.failureVerdict(journal, note, "It is not retried.").suggest("to retry", o.desired.Remedies.Retry))
 	case o.untilRetry(journal) <= 0:
 		return do(actReopen, head)
 	}
 	return rest(o.retryingVerdict(journal, note))
+}
+
+// failureMode says what follows a failure now, by the retries that are left.
+func (o *observation) failureMode(journal *record.Journal) FailureMode {
+	operation := o.desired.OperationFor(journal.Action)
+	mode := operation.OnFailure
+	if (journal.Attempts <= operation.Retries && o.desired.MayRerun(journal)) || journal.Action == record.Rollback {
+		mode = KeepRetrying
+	}
+	if mode == KeepRetrying && o.desired.isCommand() {
+		return Halt // it ends here, and must promise nothing
+	}
+	return mode
+}
+
+// untilNextTry says when the inputs that a rollback has answered get their next retry, if they have one left.
+func (o *observation) untilNextTry(rollback *record.Journal) (wait time.Duration, planned bool) {
+	wait = rollback.Begun.Add(doubling(firstRetry, longestRetry, rollback.Answers.Attempts)).Sub(o.now)
+	return wait, o.desired.RetriesAfter(rollback)
+}
+
+// RetriesAfter reports whether a rollback only restores service until the next retry.
+func (d *Desired) RetriesAfter(rollback *record.Journal) bool {
+	upgrade, attempts := d.OperationFor(record.Upgrade), rollback.Answers.Attempts
+	return upgrade.RollBackBetweenRetries && attempts > 0 && !rollback.Answers.RanOnce && (attempts <= upgrade.Retries || upgrade.OnFailure == KeepRetrying)
+}
+
+func (o *observation) ranOnceVerdict(journal *record.Journal, note string) *Verdict {
+	return o.failureVerdict(journal, note, "It may have done part of its work, so it is not run again unasked.").suggest("to run it again", o.desired.Remedies.Retry)
 }
 
 // watchRollout: of a rollout there is nothing to do again, only to watch. A counted retry is one more timeout.
@@ -89,9 +116,11 @@ func (o *observation) whyNoRollback(target *record.Revision, failed *record.Jour
 
 // hasMigrated reports whether a pre-upgrade Job or Pod has succeeded since the release was last deployed.
 func hasMigrated(journal *record.Journal) bool {
-	return journal.Migrated || slices.ContainsFunc(journal.Hooks, func(run record.HookRun) bool {
-		return run.Event == helmrelease.HookPreUpgrade && run.Ref.RunsOnce() && run.State == record.HookSucceeded
-	})
+	return journal.Migrated || slices.ContainsFunc(journal.Hooks, isMigration)
+}
+
+func isMigration(run record.HookRun) bool {
+	return run.Event == helmrelease.HookPreUpgrade && run.Ref.RunsOnce() && run.State == record.HookSucceeded
 }
 
 // doubling returns first, doubled for each failure after the first, up to longest.
@@ -130,6 +159,12 @@ func (o *observation) failureVerdict(journal *record.Journal, sentences ...strin
 		if run.State == record.HookFailed {
 			verdict.suggest("see", o.desired.kubectl("logs", run.Ref))
 		}
+	}
+	if failure.Job.Name != "" {
+		verdict.suggest("see", o.desired.kubectl("logs", failure.Job))
+	}
+	if failure.InTheWay.Name != "" {
+		verdict.suggest("to let it run again", o.desired.kubectl("delete", failure.InTheWay))
 	}
 	if failure.Reason == ReasonImmutableField {
 		verdict.suggest("to delete and recreate such objects, unless they may hold data", o.desired.Remedies.Recreate)

@@ -51,6 +51,7 @@ func newWorld(seed uint64) *world {
 		},
 		Policy: Policy{Suspend: w.IntN(20) == 0, Adopt: Adoption{Release: !w.sometimes(), Inherited: w.sometimes()}, MaxHistory: w.IntN(4)},
 	}
+	w.desired.Cancelled, w.desired.RerunFailedHooks = w.desired.isCommand() && w.sometimes(), w.sometimes()
 	if !w.inputs || w.sometimes() {
 		w.desired.Obstacle = &Obstacle{Reason: ReasonChartUnavailable, Message: "down", Stalled: true}
 	}
@@ -84,7 +85,7 @@ func (w *world) randomRevision(number int) *record.Revision {
 	}
 	if w.IntN(2) == 0 {
 		journal.Hooks = []record.HookRun{{
-			Event: helmrelease.HookPreUpgrade, Ref: kube.NewRef(kube.Job, "default", "migrate"), Cleanup: record.HookCleanup{OnFailure: w.sometimes()},
+			Event: helmrelease.HookPreUpgrade, Ref: kube.NewRef(kube.Job, "default", "migrate"), Cleanup: record.HookCleanup{OnFailure: w.sometimes()}, Repeatable: w.IntN(2) == 0,
 			State: oneOf(w.Rand, record.HookStarted, record.HookSucceeded, record.HookFailed, record.HookUnknown, record.HookWithdrawn),
 		}}
 	}
@@ -143,6 +144,10 @@ func (w *world) do(d decision) bool {
 	switch d.act {
 	case actYield:
 		r.Status = common.StatusFailed
+	case actUnlock:
+		r.Status = common.StatusFailed
+	case actCancel:
+		r.Status, r.Journal.Failure = common.StatusFailed, &record.Failure{Reason: ReasonCancelled, Message: "cancelled."}
 	case actCloseStale:
 		r.Status, r.Journal = common.StatusFailed, &record.Journal{Abandoned: true}
 	case actAbandon:
@@ -199,7 +204,7 @@ func checkAct(o *observation, d decision) string {
 		return "an uninstall carried on for a release that is wanted"
 	case o.other.Live && !slices.Contains([]act{actNothing, actYield, actOrphan, actGiveUp}, d.act):
 		return "an act under someone else's live operation"
-	case o.desired.Suspend && o.desired.Deletion == nil && d.act != actNothing && d.act != actMaintain:
+	case o.desired.Suspend && o.desired.Deletion == nil && !slices.Contains([]act{actNothing, actMaintain, actUnlock}, d.act):
 		return "an act on a suspended release"
 	case (d.act == actTrim || d.act == actSupersede) && (r == o.history.LastDeployed() || r == o.history.Head()):
 		return "the loss of the head or the last deployed revision"
@@ -207,6 +212,8 @@ func checkAct(o *observation, d decision) string {
 		return "a rollback after a migration"
 	case (d.act == actStart || d.act == actCarryOn) && o.history.Head() != nil && o.history.Head().Unfinished() && o.history.Head().Journal.HasHook(record.HookUnknown):
 		return "going on past a hook whose outcome is unknown"
+	case d.act == actReopen && r.Journal.Failure != nil && r.Journal.Failure.Reason == ReasonHookFailed && !o.desired.MayRerun(r.Journal) && !o.desired.Operation.SkipHooks:
+		return "running again, unasked, what is to run once"
 	case d.act == actStart && o.obstacle != nil:
 		return "a start past an obstacle"
 	}
@@ -228,6 +235,8 @@ func checkRest(o *observation, d decision) string {
 		return "a verdict that names no cause"
 	case verdict.State == Working && !o.other.Live:
 		return "a wait for nothing"
+	case verdict.State == Suspended && o.isOurs() && o.history.Head() != nil && o.history.Head().Busy() && o.holds(o.history.Head()):
+		return "a suspended release that locks Helm out"
 	case verdict.State == Gone && o.desired.Deletion == nil:
 		return "a release gone unasked"
 	}

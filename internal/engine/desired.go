@@ -68,7 +68,12 @@ type Desired struct {
 	Deletion *Deletion
 	// Retry and Force are requests, each served once for each new value: to
 	// retry a stalled operation now, and to make a revision though nothing has changed.
+	// Retry holds a line for each place that such a request can come from.
 	Retry, Force string
+	// AlwaysRevise has a command make a revision even if the deployed one is as it would be.
+	AlwaysRevise bool
+	// Cancelled says that a command has been interrupted, and is to roll its upgrade back.
+	Cancelled bool
 	// Memo is what the last Outcome asked the owner's status to hold.
 	Memo Memo
 	// Remedies are the commands that messages suggest.
@@ -79,7 +84,7 @@ type Desired struct {
 type Operation struct {
 	// Timeout is how long a rollout, or any other wait, may make no progress.
 	Timeout time.Duration
-	// HookTimeout is how long a hook may run before the release is Stalled; 0 is for ever.
+	// HookTimeout is how long a hook may run before the release is Stalled. With 0 that is an hour, and a retry can end it at any time.
 	HookTimeout time.Duration
 	// Wait holds post-hooks and commit until the objects are ready or, in an uninstall, gone.
 	Wait        bool
@@ -88,6 +93,10 @@ type Operation struct {
 	// OnFailure is what follows once Retries retries have failed too.
 	OnFailure FailureMode
 	Retries   int
+	// RetriesAsked says that a person has set the retries, which may then run a failed hook again.
+	RetriesAsked bool
+	// RollBackBetweenRetries restores the deployed revision after each failure that has changed its objects.
+	RollBackBetweenRetries bool
 	// RetryEvery, if set, replaces the growing pause before a retry.
 	RetryEvery time.Duration
 	// WithoutRollback stands in for RollBack where there is nothing safe to go back to.
@@ -225,6 +234,8 @@ type Obstacle struct {
 	Reason, Message string
 	// Stalled says that it will not pass by itself.
 	Stalled bool
+	// Patient says that what it waits for has an end of its own. Any other wait stalls after the timeout.
+	Patient bool
 	// Retry, if set, is when to look again.
 	Retry time.Duration
 }
@@ -245,6 +256,16 @@ func (d *Desired) OperationFor(action record.Action) Operation {
 		return operation
 	}
 	return d.Operation
+}
+
+// MayRerun reports whether a failed operation may be retried unasked. It may not if that would repeat what the chart says to run once.
+func (d *Desired) MayRerun(journal *record.Journal) bool {
+	if !journal.RanOnce() {
+		return true
+	}
+	isHook := journal.Failure == nil || journal.Failure.Job.Name == ""
+	deletionRetries := journal.Action == record.Uninstall && d.Deletion != nil && d.Deletion.Retries != nil
+	return isHook && (d.RerunFailedHooks || d.OperationFor(journal.Action).RetriesAsked || deletionRetries)
 }
 
 func (d *Desired) admit(ctx context.Context, action record.Action) *Obstacle {

@@ -3,7 +3,10 @@ package engine
 import (
 	"context"
 	"fmt"
+	"maps"
+	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/windvane-dev/windvane/internal/apply"
@@ -86,18 +89,33 @@ func versionOf(live *kube.Live) string {
 // driftMode says what to do about one object; IgnoreDrift if it shows no sign of drift.
 func (s *step) driftMode(revision *record.Revision, entry record.Entry, live *kube.Live) DriftMode {
 	switch {
-	case s.desired.Suspend, live == nil && entry.Ref.RunsOnce(): // its TTL has removed it
+	case s.desired.Suspend, live == nil && entry.MayBeGone(): // its TTL has removed it
 		return IgnoreDrift
 	case live == nil && !revision.Deployed(): // the rollout cannot end without it
 		return CorrectDrift
 	case live == nil:
 		return s.desired.Drift
-	case live.Deleting || s.target.BelongsElsewhere(live) || apply.Seen(entry.Ref, live) == entry:
+	case live.Deleting || s.target.BelongsElsewhere(live) || s.target.IsHookCopy(live) || entry.Matches(live):
 		return IgnoreDrift
-	case live.Applied != entry.Applied && live.Applied != "" && entry.Applied != "": // a late write of Windvane's own
+	case isLateWrite(entry, live):
 		return CorrectDrift
+	case !revision.Deployed(): // the commit hands it over
+		return IgnoreDrift
 	}
 	return s.desired.Drift
+}
+
+// inspector returns an Inspector for a revision's manifest, and the manifest's objects.
+func (s *step) inspector(ctx context.Context, revision *record.Revision) (apply.Inspector, map[kube.ID]*apply.Object, error) {
+	objects, err := s.objects(ctx, revision)
+	byID := make(map[kube.ID]*apply.Object, len(objects))
+	for _, object := range objects {
+		byID[object.Ref.ID()] = object
+	}
+	if revision.Journal.Shared == nil { // the Inspector is to see what is handed over from now on
+		revision.Journal.Shared = map[kube.Ref]record.SharedFields{}
+	}
+	return s.target.Inspector(objects, revision.Journal.Shared), byID, err
 }
 
 // inspect confirms the suspects' drift with the API server, and repairs or notes it.
@@ -106,27 +124,23 @@ func (s *step) inspect(ctx context.Context, revision *record.Revision, suspects 
 	if err := s.confirmHead(ctx, revision); err != nil {
 		return err
 	}
-	objects, err := s.objects(ctx, revision)
+	inspector, objects, err := s.inspector(ctx, revision)
 	if err != nil {
 		return err
 	}
 	if err := s.restoreDefinitions(ctx, revision, suspects); err != nil {
 		return err
 	}
-	byID := make(map[kube.ID]*apply.Object, len(objects))
-	for _, object := range objects {
-		byID[object.Ref.ID()] = object
-	}
-	inventory, inspector := revision.Journal.Inventory, s.target.Inspector(objects)
-	before := slices.Clone(inventory)
+	inventory := revision.Journal.Inventory
+	before, sharedBefore := slices.Clone(inventory), maps.Clone(revision.Journal.Shared)
 	for _, i := range suspects {
-		if object := byID[inventory[i].Ref.ID()]; object != nil {
+		if object := objects[inventory[i].Ref.ID()]; object != nil {
 			if err := s.inspectOne(ctx, revision, inspector, object, &inventory[i]); err != nil {
 				return err
 			}
 		}
 	}
-	if slices.Equal(before, inventory) {
+	if slices.Equal(before, inventory) && reflect.DeepEqual(sharedBefore, revision.Journal.Shared) {
 		return nil
 	}
 	return s.save(ctx, revision)
@@ -159,17 +173,24 @@ func (s *step) inspectOne(ctx context.Context, revision *record.Revision, inspec
 		s.head.drift[entry.Ref.ID()] = known
 	}
 	correct, neverSeen := s.driftMode(revision, *entry, live) == CorrectDrift, entry.Fields == ""
-	drift, undrifted, err := inspector.Inspect(ctx, object)
-	if known.seenAt = ""; err == nil && (!correct || (drift == nil && inspector.Ignores(object))) {
+	found, err := s.findDrift(ctx, revision.Journal, inspector, object)
+	drift, leftToOthers := found.Drift, inspector.Ignores(object) || len(revision.Journal.Shared[entry.Ref].HandedOver) > 0
+	known.seenAt = ""
+	if err == nil && (!correct || (drift == nil && leftToOthers)) {
 		known.seenAt = versionOf(live) // it is left as it is, so only a change is worth another look
 	}
 	switch {
 	case err != nil:
-	case drift == nil && (neverSeen || inspector.Ignores(object)):
-		*entry, known.finding = undrifted, ""
+	case drift == nil && (neverSeen || leftToOthers):
+		known.finding = ""
+		if found.Live != nil {
+			*entry = entry.Seen(found.Live)
+		}
 	case correct:
 		// Even with no value changed, the fields are taken back: the next change has to show.
-		err = s.repair(ctx, inspector, object, entry, drift, known)
+		if err = s.repair(ctx, inspector, object, entry, drift, known); err == nil && drift != nil {
+			noteRepair(revision.Journal, drift)
+		}
 	case drift == nil:
 		known.finding = ""
 	case known.finding != drift.String():
@@ -187,6 +208,36 @@ func (s *step) inspectOne(ctx context.Context, revision *record.Revision, inspec
 		return err
 	}
 	return nil
+}
+
+// findDrift inspects an object, and hands over what a program has set again after one repair: it would do so for ever.
+func (s *step) findDrift(ctx context.Context, journal *record.Journal, inspector apply.Inspector, object *apply.Object) (apply.Inspection, error) {
+	found, err := inspector.Inspect(ctx, object)
+	if err != nil {
+		return found, err
+	}
+	handOver(journal, object.Ref, found.Filled)
+	if found.Drift == nil {
+		return found, nil
+	}
+	repaired := journal.Shared[object.Ref].Repaired
+	again := slices.DeleteFunc(slices.Clone(found.Drift.ByProgram), func(pointer string) bool { return !slices.Contains(repaired, pointer) })
+	if len(again) == 0 {
+		return found, nil
+	}
+	handOver(journal, object.Ref, again)
+	s.tell(ReasonHandedOver, fmt.Sprintf("%s: %s was set again by %s, and is left to it until the next revision.", object.Ref, strings.Join(again, ", "), found.Drift.Manager))
+	return inspector.Inspect(ctx, object)
+}
+
+// noteRepair notes in the journal, which outlasts a command, the fields of a program that have been restored.
+func noteRepair(journal *record.Journal, drift *apply.Drift) {
+	shared := journal.Shared[drift.Ref]
+	shared.Repaired = fewest(slices.Concat(shared.Repaired, drift.ByProgram))
+	if drift.Missing {
+		shared = record.SharedFields{}
+	}
+	journal.Share(drift.Ref, shared)
 }
 
 func (s *step) repair(ctx context.Context, inspector apply.Inspector, object *apply.Object, entry *record.Entry, drift *apply.Drift, known *driftMemory) error {

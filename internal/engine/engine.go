@@ -61,6 +61,8 @@ type step struct {
 	seen *observation
 	// lookedUp is what the latest render looked up.
 	lookedUp lookups
+	// apis is a digest of the cluster's APIs, if the release follows them.
+	apis string
 	// deadline, if set, is the latest that the next step may come.
 	deadline time.Duration
 	out      Outcome
@@ -97,6 +99,7 @@ func (d *Driver) Step(ctx context.Context, view *kube.View, desired *Desired) Ou
 		verdict = s.explain(err)
 	} else {
 		s.trouble = trouble{}
+		s.limitWait(verdict)
 	}
 	return s.finish(ctx, verdict)
 }
@@ -144,7 +147,12 @@ func (s *step) finish(ctx context.Context, verdict *Verdict) Outcome {
 		out.Observed = true
 		if s.seen.mayTouch() {
 			out.History, out.Current, out.Memo = s.seen.history, s.seen.current(), s.memo(s.seen.history)
-			out.HeadPayload, out.HeadContent = s.inHand(out.History.Head())
+			head := out.History.Head()
+			out.HeadPayload, out.HeadContent = s.inHand(head)
+			out.Begun = s.seen.made(head) && s.seen.holds(head) && s.seen.comparison != differs
+			if head != nil && head.Journal != nil {
+				out.HandedOver = describeHandedOver(head.Journal)
+			}
 		}
 	}
 	if s.deadline > 0 {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,9 @@ const explainAfter = 2 * time.Second
 
 func (s *step) runner(revision *record.Revision) *hook.Runner {
 	runner := &hook.Runner{Target: s.target, Journal: revision.Journal, Save: func(ctx context.Context) error { return s.save(ctx, revision) }}
+	runner.Reused = func(ref kube.Ref) {
+		s.tell(ReasonKept, "Kept as it is: hook "+ref.String()+" (it exists, and its delete policy forbids replacing it).")
+	}
 	if revision.Live != nil {
 		runner.Record = revision.Live.UID
 	}
@@ -71,14 +75,17 @@ func (s *step) runTests(ctx context.Context, revision *record.Revision) error {
 	return nil
 }
 
-// overdue reports whether a hook has run past its time. With no limit, it is for a person to say.
-func (s *step) overdue(revision *record.Revision, run record.HookRun) (overdue bool, left time.Duration) {
-	limit := s.desired.OperationFor(revision.Journal.Action).HookTimeout
+// hookTimeout is 0 where none has been set.
+func (s *step) hookTimeout(revision *record.Revision, run record.HookRun) time.Duration {
 	if run.Event == helmrelease.HookTest && s.desired.TestTimeout > 0 {
-		limit = s.desired.TestTimeout
+		return s.desired.TestTimeout
 	}
-	left = time.Until(run.Since.Add(limit))
-	return limit > 0 && left <= 0, left
+	return s.desired.OperationFor(revision.Journal.Action).HookTimeout
+}
+
+// timeLeft returns how long a hook may still run before it is overdue.
+func (s *step) timeLeft(revision *record.Revision, run record.HookRun) time.Duration {
+	return time.Until(run.Since.Add(cmp.Or(s.hookTimeout(revision, run), time.Hour)))
 }
 
 // hookVerdict reports a running hook. It is never deleted for being late: its true outcome is used.
@@ -86,10 +93,11 @@ func (s *step) hookVerdict(ctx context.Context, revision *record.Revision, runni
 	run := running.Run
 	s.out.Hook = &run.Ref
 	verdict := working(ReasonProgressing, fmt.Sprintf("Revision %d is waiting for %s", revision.Number, hook.Describe(run)))
-	overdue, left := s.overdue(revision, run)
+	left := s.timeLeft(revision, run)
+	overdue := left <= 0
 	if overdue {
 		verdict = stalled(ReasonHookOverdue, hook.Describe(run)+" has outlasted the timeout, and is still waited for")
-	} else if left > 0 {
+	} else {
 		verdict.sooner(left)
 	}
 	trouble := running.Live.Readiness.Message

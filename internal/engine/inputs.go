@@ -58,6 +58,29 @@ func integersIn(value any) string {
 	return strings.Join(places, ",")
 }
 
+// withIntegers returns a copy of values in which each whole number is an integer.
+func withIntegers(value any) any {
+	switch value := value.(type) {
+	case float64:
+		if whole := int64(value); float64(whole) == value {
+			return whole
+		}
+	case map[string]any:
+		fields := make(map[string]any, len(value))
+		for key, inner := range value {
+			fields[key] = withIntegers(inner)
+		}
+		return fields
+	case []any:
+		items := make([]any, len(value))
+		for i, inner := range value {
+			items[i] = withIntegers(inner)
+		}
+		return items
+	}
+	return value
+}
+
 // sameConfig reports whether a revision's values may be the wanted ones. Values with no integer may be
 // the record's own, reused, or a Release's that takes over from a command: comparison settles that.
 func sameConfig(made, wanted record.Inputs) bool {

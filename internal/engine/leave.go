@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"helm.sh/helm/v4/pkg/release/common"
-
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
@@ -42,7 +40,7 @@ func (s *step) letGo(ctx context.Context, givingUp bool) (left []kube.Ref, err e
 		return nil, err
 	}
 	if givingUp || s.desired.Marks.Owner != nil {
-		for _, ref := range without(slices.Concat(all.refs, s.desired.Memo.Inventory, s.hookRefs(ctx, history)), nil) {
+		for _, ref := range without(slices.Concat(all.refs, s.desired.Memo.Inventory, s.ownedHooks(ctx, history)), nil) {
 			live, err := s.view.Look(ctx, ref)
 			if err == nil {
 				err = s.target.Disown(ctx, ref, live)
@@ -63,22 +61,13 @@ func (s *step) letGo(ctx context.Context, givingUp bool) (left []kube.Ref, err e
 	return left, nil
 }
 
-// hookRefs names the hooks that may carry the owner's reference: one may be the Secret with the data's key.
-func (s *step) hookRefs(ctx context.Context, history record.History) []kube.Ref {
+// ownedHooks names the hooks that may carry the owner's reference: one may be the Secret with the data's key.
+func (s *step) ownedHooks(ctx context.Context, history record.History) []kube.Ref {
 	if s.desired.Marks.Owner == nil || len(history) == 0 {
 		return nil
 	}
-	content, err := s.content(ctx, history.Head())
-	if err != nil {
-		return nil // a record that cannot be read names no hooks
-	}
-	var refs []kube.Ref
-	for _, h := range content.Hooks {
-		if objects, _, err := s.parse(ctx, h.Manifest, 0, nil); err == nil {
-			refs = append(refs, apply.Refs(objects)...)
-		}
-	}
-	return refs
+	hooks, _ := s.hookObjects(ctx, history.Head()) // a record that cannot be read names no hooks
+	return apply.Refs(hooks)
 }
 
 func (s *step) unclaim(ctx context.Context, revision *record.Revision) error {
@@ -90,8 +79,7 @@ func (s *step) unclaim(ctx context.Context, revision *record.Revision) error {
 	case revision.Newer != nil:
 		return nil //nolint:nilerr // a later Windvane's record is left as it is
 	case revision.Busy() && revision.Journal != nil && revision.Journal.Holder.ID == s.desired.Holder.ID:
-		revision.Journal.Abandoned = revision.Journal.Action == record.Uninstall // any other can still be resumed
-		return s.setStatus(ctx, revision, common.StatusFailed, title(revision.Journal.Action)+" left unfinished")
+		return s.leaveUnfinished(ctx, revision, "left unfinished")
 	case claimed || len(revision.Live.Owners) > 0:
 		return s.save(ctx, revision)
 	}

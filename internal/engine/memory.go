@@ -31,6 +31,13 @@ type memory struct {
 	// nextNumber, if set, is the lowest revision number that is free.
 	nextNumber int
 
+	// obstructed is the reason of the obstacle that the release waits behind, and since when.
+	obstructed      string
+	obstructedSince time.Time
+	question        apiQuestion
+	// olderChart is what was last said of a range that has fallen back.
+	olderChart string
+
 	refusal refusal
 	trouble trouble
 	secrets secrets
@@ -45,6 +52,7 @@ type request struct {
 	generation   int64
 	retry, force string
 	deleting     bool
+	cancelled    bool
 	// choices are how a deletion is to end, which annotations can change.
 	orphan, keepData, skipHooks, limited bool
 }
@@ -55,6 +63,8 @@ type headMemory struct {
 	since time.Time
 	// joined says that this process began the operation, or has said that it resumes it.
 	joined bool
+	// created says that this process made the record, and so knows of all that has been applied from it.
+	created bool
 	// unusable says that the record is corrupt, or not provably Windvane's.
 	unusable bool
 	// unusableTarget is such a record that was to be rolled back to.
@@ -65,6 +75,8 @@ type headMemory struct {
 	compared record.Inputs
 	differs  bool
 	lookups  lookups
+	// comparedAPIs is the digest of the APIs that it was compared under.
+	comparedAPIs string
 
 	applied apply.Applied
 	// furthest is the index of the furthest phase of this attempt, and phaseSince when it was reached.
@@ -75,8 +87,9 @@ type headMemory struct {
 	// unhealthy is how far a deployed release has come back since it was last healthy.
 	unhealthy record.Rollout
 	drift     map[kube.ID]*driftMemory
-	// gone and last are an uninstall's: what it has seen go, and what must go last.
+	// gone, kept and last are an uninstall's: what it has seen go, what it has left, and what must go last.
 	gone map[kube.ID]bool
+	kept []apply.Keeping
 	last []kube.Ref
 }
 
@@ -84,7 +97,7 @@ type headMemory struct {
 func (h *headMemory) beginAttempt() { h.joined, h.furthest, h.phaseSince = true, 0, time.Now() }
 
 func (m *memory) begin(desired *Desired, inputs record.Inputs) {
-	next := request{inputs: inputs, generation: desired.Holder.Generation, retry: desired.Retry, force: desired.Force}
+	next := request{inputs: inputs, generation: desired.Holder.Generation, retry: desired.Retry, force: desired.Force, cancelled: desired.Cancelled}
 	if deletion := desired.Deletion; deletion != nil {
 		next.deleting, next.orphan, next.limited = true, deletion.Orphan, deletion.Retries != nil || deletion.GiveUpAfter > 0
 		next.keepData, next.skipHooks = desired.KeepData, desired.OperationFor(record.Uninstall).SkipHooks
@@ -99,7 +112,7 @@ func (m *memory) begin(desired *Desired, inputs record.Inputs) {
 		m.head.compared = record.Inputs{} // an author's code may read more of the object than the values hold
 	}
 	if next != m.request {
-		m.request, m.refusal, m.trouble = next, refusal{}, trouble{}
+		m.request, m.refusal, m.trouble, m.obstructed = next, refusal{}, trouble{}, ""
 		m.head.drift = nil // the rules for it may have changed
 	}
 	m.secrets.learn(inputs.Config, desired.Secrets)

@@ -36,6 +36,8 @@ type observation struct {
 	comparison comparison
 	// outpacedFor is how much longer the head may stem from inputs newer than this process has seen.
 	outpacedFor time.Duration
+	// ownerIsCurrent says that the API server has no later generation of the owner, though the head names one: it has been restored.
+	ownerIsCurrent bool
 	// recordless is an uninstall that goes on from the owner's status alone.
 	recordless *record.Revision
 	// sparedSince is when KeepData was chosen, if that was during the deletion.
@@ -59,6 +61,10 @@ func (s *step) observe(ctx context.Context) (*observation, error) {
 		return nil, err
 	}
 	s.follow(history)
+	s.refuseOlderChart(history)
+	if err := s.observeAPIs(ctx); err != nil {
+		return nil, err
+	}
 	o := &observation{now: time.Now(), desired: s.desired, inputs: s.inputs, history: history, obstacle: s.desired.Obstacle}
 	o.unusable, o.unusableTarget, o.sparedSince = s.head.unusable, s.head.unusableTarget, s.sparedSince
 	o.untrimmable = s.head.untrimmable
@@ -72,24 +78,37 @@ func (s *step) observe(ctx context.Context) (*observation, error) {
 		}
 		return o, nil
 	}
-	if claim := history.Claim(); !claim.IsZero() && claim != s.desired.Owner {
-		if o.claimant, err = s.findClaimant(ctx, claim); err != nil {
-			return nil, err
-		}
-	}
-	if err := s.observeAdoption(ctx, o, head); err != nil {
+	if err := s.observeOthers(ctx, o, head); err != nil {
 		return nil, err
-	}
-	if head.Busy() && !o.holds(head) && o.mayTouch() && !s.desired.Suspend {
-		if o.other, err = s.activity(ctx, head); err != nil {
-			return nil, err
-		}
 	}
 	if !s.head.joined && s.inputsSince.Before(s.head.since.Add(-time.Second)) {
 		o.outpacedFor = s.head.since.Add(inputLag + s.desired.SourceLag).Sub(o.now)
 	}
 	o.comparison = s.comparison(head, o.now)
 	return o, nil
+}
+
+// observeOthers finds out who else has a say in the release.
+func (s *step) observeOthers(ctx context.Context, o *observation, head *record.Revision) (err error) {
+	if claim := o.history.Claim(); !claim.IsZero() && claim != s.desired.Owner {
+		if o.claimant, err = s.findClaimant(ctx, claim); err != nil {
+			return err
+		}
+	}
+	if err := s.observeAdoption(ctx, o, head); err != nil {
+		return err
+	}
+	if o.holds(head) && !o.made(head) && head.Journal.Holder.Generation > s.desired.Holder.Generation {
+		owner, err := s.findOwner(ctx, s.desired.Owner)
+		if err != nil {
+			return err
+		}
+		o.ownerIsCurrent = owner != nil && owner.Metadata.Generation == s.desired.Holder.Generation
+	}
+	if head.Busy() && !o.holds(head) && o.mayTouch() && !s.desired.Suspend {
+		o.other, err = s.activity(ctx, head)
+	}
+	return err
 }
 
 func (s *step) observeAdoption(ctx context.Context, o *observation, head *record.Revision) error {

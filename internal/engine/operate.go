@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/hook"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
@@ -43,6 +43,9 @@ func (s *step) runPhase(ctx context.Context, revision *record.Revision) (*Verdic
 	case record.Wait:
 		return s.awaitRollout(ctx, revision)
 	case record.PostHooks:
+		if err := s.restoreTTLs(ctx, revision); err != nil {
+			return nil, err
+		}
 		return nil, s.runEvent(ctx, revision, post)
 	case record.Tests:
 		return nil, s.runTests(ctx, revision)
@@ -83,7 +86,7 @@ func (s *step) conclude(ctx context.Context, revision *record.Revision, verdict 
 		verdict, err = s.hookVerdict(ctx, revision, running), nil
 	}
 	if reason, failed := failureReason(err); failed {
-		return nil, s.fail(ctx, revision, reason, err.Error()+".")
+		return nil, s.fail(ctx, revision, failureOf(reason, err))
 	}
 	waiting, waits := errors.AsType[*kube.Wait](err)
 	if verdict == nil && !waits {
@@ -110,78 +113,18 @@ func (s *step) conclude(ctx context.Context, revision *record.Revision, verdict 
 	return verdict, err
 }
 
-func (s *step) applyAndPrune(ctx context.Context, revision *record.Revision) error {
-	journal := revision.Journal
-	objects, err := s.objects(ctx, revision)
-	if err != nil {
-		return err
-	}
-	if s.head.applied == nil {
-		s.head.applied = s.alreadyApplied(revision)
-	}
-	if journal.ClientSide, err = s.target.Apply(ctx, objects, s.head.applied); err != nil {
-		return err
-	}
-	journal.Inventory = make([]record.Entry, len(objects))
-	for i, object := range objects {
-		journal.Inventory[i] = s.head.applied[object.Ref.ID()]
-		journal.Inventory[i].Ref = object.Ref
-	}
-	if err := s.prune(ctx, revision); err != nil {
-		return err
-	}
-	s.nextPhase(revision)
-	s.plans[revision.Live.UID].objects = nil
-	if slices.ContainsFunc(objects, func(o *apply.Object) bool { return o.Ref.RunsOnce() }) {
-		return s.save(ctx, revision) // applied again after its TTL, a Job would run again
-	}
-	return nil
-}
-
-// alreadyApplied returns what need not be written again if it is unchanged:
-// this revision's own objects or, if no other has come between, the deployed one's.
-func (s *step) alreadyApplied(revision *record.Revision) apply.Applied {
-	history := s.seen.history
-	inventory := revision.Journal.Inventory
-	if last := history.LastDeployed(); last != nil && last == history[:len(history)-1].Head() && last.HasInventory() && revision.Journal.Attempts == 0 {
-		inventory = last.Journal.Inventory
-	}
-	return apply.NewApplied(inventory)
-}
-
-// prune deletes what earlier revisions had and this one has not.
-func (s *step) prune(ctx context.Context, revision *record.Revision) error {
-	journal := revision.Journal
-	stale := slices.Concat(journal.Leftover, journal.Kept)
-	if len(stale) == 0 {
-		return nil
-	}
-	// A higher revision may want these objects.
-	if err := s.confirmHead(ctx, revision); err != nil {
-		return err
-	}
-	removal := &apply.Removal{
-		Spare:   func(ref kube.Ref) bool { return apply.HoldsData(ref) && !s.desired.PruneData },
-		Staying: append(record.Refs(journal.Inventory), s.store.Ref(revision.Number)),
-	}
-	s.target.Remove(ctx, stale, removal)
-	for _, blocker := range removal.Blocked {
-		if blocker.Err != nil {
-			return apply.Explain(blocker.Ref, blocker.Err)
-		}
-	}
-	if newly := without(removal.Kept, journal.Kept); len(newly) > 0 {
-		s.tell(ReasonKept, "No longer in the chart, and kept: "+list(newly)+".")
-	}
-	journal.Leftover, journal.Kept = nil, removal.Kept
-	return nil
-}
-
 // commit marks the revision deployed. The one before it is superseded afterwards.
 func (s *step) commit(ctx context.Context, revision *record.Revision) error {
 	journal := revision.Journal
 	p, err := s.plan(ctx, revision)
 	if err != nil {
+		return err
+	}
+	read := s.view.Object
+	if slices.ContainsFunc(journal.Hooks, ranAfterApplying) {
+		read = s.view.Fresh // the watch that told of a Job's end may be ahead of those that tell of its work
+	}
+	if err := s.handOverChanges(ctx, revision, read); err != nil {
 		return err
 	}
 	description := title(journal.Action) + " complete"
@@ -201,4 +144,8 @@ func (s *step) commit(ctx context.Context, revision *record.Revision) error {
 	}
 	s.tell(reason, fmt.Sprintf("%s %s %s, as revision %d.", verb, journal.Chart.Name, journal.Chart.Version, revision.Number))
 	return nil
+}
+
+func ranAfterApplying(run record.HookRun) bool {
+	return run.Ref.RunsOnce() && !strings.HasPrefix(string(run.Event), "pre-")
 }

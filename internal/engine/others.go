@@ -46,19 +46,41 @@ const (
 
 func (c claimant) mayBeActive() bool { return c == claimantActive || c == claimantUnseen }
 
-// findClaimant looks for the object that claims a release. Where it may not
-// look, the object is taken to be there. A claim can be forged, so the process
-// lends its own rights only for the owner's neighbours of the same kind.
+// findClaimant looks for the object that claims a release. Where it may not look, the object is taken to be there.
 func (s *step) findClaimant(ctx context.Context, claim record.Owner) (claimant, error) {
+	owner, err := s.findOwner(ctx, claim)
+	hasField := claim.Group == "windvane.dev" || claim.Group == "helm.toolkit.fluxcd.io"
+	switch {
+	case apierrors.IsForbidden(err):
+		return claimantUnseen, nil
+	case err != nil:
+		return noClaimant, err
+	case owner == nil:
+		return claimantGone, nil
+	case hasField && owner.Spec.Suspend == true, owner.Metadata.Annotations[SuspendAnnotation] == "true":
+		return claimantSuspended, nil
+	}
+	return claimantActive, nil
+}
+
+// ownerObject is what the engine reads of an owner.
+type ownerObject struct {
+	Metadata metav1.ObjectMeta
+	Spec     struct{ Suspend any } // in an operator's own kind it may be a value of any type
+}
+
+// findOwner reads the object that a claim names from the API server; it is nil if there is none. A claim
+// can be forged, so the process lends its own rights only for the owner's neighbours of the same kind.
+func (s *step) findOwner(ctx context.Context, claim record.Owner) (found *ownerObject, err error) {
 	client, neighbour := cmp.Or(s.desired.Home, s.view.Client), s.desired.Owner
-	if neighbour.Name = claim.Name; neighbour == claim {
+	neighbour.Name = claim.Name
+	if neighbour == claim {
 		client = client.As(kube.Account{})
 	}
 	served, err := client.Discover(ctx, time.Second)
 	if err != nil {
-		return noClaimant, err
+		return nil, err
 	}
-	state := claimantGone
 	for _, resource := range served.Kinds() {
 		kind := resource.Kind.GroupKind()
 		if record.NewOwner(kind, claim.Namespace, claim.Name) != claim {
@@ -69,26 +91,18 @@ func (s *step) findClaimant(ctx context.Context, claim record.Owner) (claimant, 
 			query.Fields = fields.OneTermEqualSelector("metadata.name", claim.Name).String()
 		}
 		err = client.Each(ctx, resource, query, func(text []byte) error {
-			var object struct {
-				Metadata metav1.ObjectMeta
-				Spec     struct{ Suspend any } // in an operator's own kind it may be a value of any type
+			var object ownerObject
+			err := json.Unmarshal(text, &object)
+			if err == nil && record.NewOwner(kind, claim.Namespace, object.Metadata.Name) == claim {
+				found = &object
 			}
-			if err := json.Unmarshal(text, &object); err != nil || record.NewOwner(kind, claim.Namespace, object.Metadata.Name) != claim {
-				return err
-			}
-			hasField := kind.Group == "windvane.dev" || kind.Group == "helm.toolkit.fluxcd.io"
-			if state = claimantActive; (hasField && object.Spec.Suspend == true) || object.Metadata.Annotations[SuspendAnnotation] == "true" {
-				state = claimantSuspended
-			}
-			return nil
+			return err
 		})
 	}
-	if apierrors.IsForbidden(err) {
-		return claimantUnseen, nil
-	} else if err != nil && !kube.IsGone(err) {
-		return noClaimant, fmt.Errorf("looking for %s, which claims the release: %w", claim, err)
+	if err != nil && !kube.IsGone(err) {
+		return nil, fmt.Errorf("looking for %s, which claims the release: %w", claim, err)
 	}
-	return state, nil
+	return found, nil
 }
 
 // Activity says whether someone else's operation is alive, and why that is thought.

@@ -73,6 +73,10 @@ const (
 	ReasonCRDNotUpgraded     = "CRDNotUpgraded"
 	ReasonHooksSkipped       = "HooksSkipped"
 	ReasonDriftCorrected     = "DriftCorrected"
+	ReasonHandedOver         = "HandedOver"
+	ReasonCancelled          = "Cancelled"
+	ReasonRendersDifferently = "RendersDifferently"
+	ReasonValuesUnchecked    = "ValuesUnchecked"
 	ReasonDriftDetected      = "DriftDetected"
 )
 
@@ -98,6 +102,8 @@ type Outcome struct {
 	HeadContent *record.Content
 	// Current says that the desired inputs are deployed, healthy or not.
 	Current bool
+	// Begun says that the highest revision is this holder's own, and leads to the desired inputs.
+	Begun bool
 	// ReadyObjects of TotalObjects are ready, if they were assessed.
 	ReadyObjects, TotalObjects int
 	// Hook is the Job or Pod that is being waited for, if any.

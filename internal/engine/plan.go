@@ -146,6 +146,8 @@ type stock struct {
 	refs []kube.Ref
 	// kept are those that have left the chart and were not deleted.
 	kept []kube.Ref
+	// dataKeys are the Secrets that may be the key to claims which were kept.
+	dataKeys []kube.Ref
 }
 
 // takeStock reads the revisions in effect. A corrupt record names nothing, and
@@ -154,7 +156,7 @@ func (s *step) takeStock(ctx context.Context, history record.History) (stock, er
 	var all stock
 	for _, revision := range slices.Backward(history.InEffect()) {
 		if revision.Journal != nil {
-			all.kept = append(all.kept, revision.Journal.Kept...)
+			all.kept, all.dataKeys = append(all.kept, revision.Journal.Kept...), append(all.dataKeys, revision.Journal.DataKeys...)
 		}
 		if revision.HasInventory() {
 			all.refs = slices.Concat(all.refs, record.Refs(revision.Journal.Inventory), revision.Journal.Leftover)
@@ -173,6 +175,7 @@ func (s *step) takeStock(ctx context.Context, history record.History) (stock, er
 			return stock{}, err
 		}
 		all.refs, all.kept = append(all.refs, remembered...), append(all.kept, s.desired.Memo.Kept...)
+		all.dataKeys = append(all.dataKeys, slices.DeleteFunc(slices.Clone(s.desired.Memo.Kept), func(ref kube.Ref) bool { return !ref.Is(kube.Secret) })...)
 	}
 	all.refs = without(all.refs, nil)
 	all.kept = without(all.kept, all.refs)
@@ -194,12 +197,18 @@ func (s *step) rememberedRefs(ctx context.Context) ([]kube.Ref, error) {
 }
 
 func (s *step) manifestRefs(ctx context.Context, revision *record.Revision) ([]kube.Ref, error) {
+	objects, err := s.manifestObjects(ctx, revision)
+	return apply.Refs(objects), err
+}
+
+// manifestObjects returns a revision's manifest, for reading only.
+func (s *step) manifestObjects(ctx context.Context, revision *record.Revision) ([]*apply.Object, error) {
 	content, err := s.content(ctx, revision)
 	if err != nil {
 		return nil, err
 	}
 	objects, _, err := s.parse(ctx, content.Manifest, revision.Number, nil)
-	return apply.Refs(objects), err
+	return objects, err
 }
 
 // restock fills in the inventory of a journal that was stored without one.
@@ -211,13 +220,15 @@ func (s *step) restock(ctx context.Context, revision *record.Revision) error {
 	if err != nil {
 		return err
 	}
-	refs := all.refs
+	inventory := newInventory(all.refs)
 	if revision.Journal.Action != record.Uninstall {
-		if refs, err = s.manifestRefs(ctx, revision); err != nil {
+		objects, err := s.manifestObjects(ctx, revision)
+		if err != nil {
 			return err
 		}
+		inventory = newInventoryOf(objects)
 	}
-	revision.Journal.Inventory, revision.Journal.Leftover = newInventory(refs), without(all.refs, refs)
+	revision.Journal.Inventory, revision.Journal.Leftover = inventory, without(all.refs, record.Refs(inventory))
 	return nil
 }
 

@@ -45,7 +45,9 @@ func (s *step) propose(ctx context.Context) (*proposal, error) {
 	if err := s.fill(ctx, p); err != nil {
 		return nil, err
 	}
-	if p.action == record.Install && p.presence == apply.Running && !neverDeployed(history) {
+	// An owner that still lists objects has asked for no uninstall, which is all else that leaves only the data.
+	runs := p.presence == apply.Running || (p.presence == apply.SomeData && len(s.desired.Memo.Inventory) > 0)
+	if p.action == record.Install && runs && !neverDeployed(history) {
 		// The records are lost, but the release runs: its install hooks must not run again.
 		p.action = record.Upgrade
 		err = s.fill(ctx, p)
@@ -72,6 +74,9 @@ func (s *step) fill(ctx context.Context, p *proposal) (err error) {
 	if p.rendered, err = s.render(ctx, p.number, p.action == record.Upgrade); err != nil {
 		return err
 	}
+	if err := hook.CheckLimits(p.rendered.Hooks); err != nil {
+		return err
+	}
 	pre, post := hook.Events(p.action)
 	if p.pre, err = s.hookSteps(ctx, p.action, p.rendered.Hooks, pre, nil); err != nil {
 		return err
@@ -92,10 +97,14 @@ func (s *step) fill(ctx context.Context, p *proposal) (err error) {
 			deployed[entry.Ref.ID()] = true
 		}
 	}
-	p.presence, err = s.target.Check(ctx, p.objects, func(ref kube.Ref) bool {
+	wasHook := s.wasHook()
+	p.presence, err = s.target.Check(ctx, p.objects, func(ref kube.Ref, live *kube.Live) (bool, error) {
 		// A Namespace that was made only to hold the release is the chart's to take.
 		madeForRelease := s.desired.CreateNamespace && ref.Is(kube.Namespace) && ref.Name == s.desired.Release.Namespace
-		return s.desired.Adopt.Objects || deployed[ref.ID()] || madeForRelease
+		if allowed := s.desired.Adopt.Objects || deployed[ref.ID()] || madeForRelease; allowed || !s.target.IsHookCopy(live) {
+			return allowed, nil
+		}
+		return wasHook(ctx, ref)
 	})
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/hook"
@@ -32,7 +33,9 @@ type Preview struct {
 	// Definitions says which of the chart's crds/ would be created (Missing) and upgraded (Outdated).
 	Definitions  apply.DefinitionResult
 	Pruned, Kept []kube.Ref
-	Hooks        []hook.Step
+	// WhyKept gives the reason for each of Kept.
+	WhyKept map[kube.Ref]string
+	Hooks   []hook.Step
 	// Secrets holds all that is known to be secret, of these inputs and of the revisions before.
 	Secrets redact.Set
 	// Values are those of these inputs and of the revisions before.
@@ -136,7 +139,7 @@ func (s *step) headSuffices(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return s.matchesFreshRender(ctx, head, content)
+	return s.recordSuffices(ctx, head, content)
 }
 
 func (s *step) previewHead(ctx context.Context, out *Preview) error {
@@ -150,8 +153,11 @@ func (s *step) previewHead(ctx context.Context, out *Preview) error {
 			return nil
 		}
 		// A Job that has run and gone is not made again.
-		objects = slices.DeleteFunc(slices.Clone(objects), func(o *apply.Object) bool { return o.Ref.RunsOnce() })
-		return s.previewObjects(ctx, out, s.target.Inspector(objects), objects)
+		objects = slices.DeleteFunc(slices.Clone(objects), (*apply.Object).RunsToCompletion)
+		if head.Journal == nil { // a takeover hands over all that differs, and only makes what is missing
+			return s.previewTakeover(ctx, out, objects)
+		}
+		return s.previewObjects(ctx, out, s.target.Inspector(objects, head.Journal.Shared), objects)
 	}
 	journal := head.Journal
 	out.Action, out.Resumes = journal.Action, true
@@ -166,7 +172,17 @@ func (s *step) previewHead(ctx context.Context, out *Preview) error {
 		return err
 	}
 	out.Hooks = stillToRun(slices.Concat(before, after), journal.Hooks)
-	return s.previewChanges(ctx, out, objects, slices.Concat(journal.Leftover, journal.Kept))
+	return s.previewChanges(ctx, out, objects, journal, hooks)
+}
+
+func (s *step) previewTakeover(ctx context.Context, out *Preview, objects []*apply.Object) error {
+	err := s.previewObjects(ctx, out, s.target.Inspector(objects, nil), objects)
+	for i := range out.Applied {
+		if object := &out.Applied[i]; object.Live != nil {
+			object.After, object.Refusal = object.Before, ""
+		}
+	}
+	return err
 }
 
 func (s *step) previewProposal(ctx context.Context, out *Preview) error {
@@ -180,12 +196,12 @@ func (s *step) previewProposal(ctx context.Context, out *Preview) error {
 	if len(p.unserved) > 0 && len(out.Definitions.Missing)+len(out.Definitions.Outdated) == 0 {
 		return fmt.Errorf("%s: %w", p.unserved[0].Ref, &kube.NotServedError{Kind: p.unserved[0].Ref.GVK()})
 	}
-	carried, err := s.carriedHooks(ctx, p)
+	journal, err := s.journalFor(ctx, p, &record.Content{})
 	if err != nil {
 		return err
 	}
-	out.Action, out.Revision, out.Hooks = p.action, p.number, stillToRun(slices.Concat(p.pre, p.post), carried)
-	return s.previewChanges(ctx, out, p.objects, without(slices.Concat(p.before.refs, p.before.kept), apply.Refs(p.objects)))
+	out.Action, out.Revision, out.Hooks = p.action, p.number, stillToRun(slices.Concat(p.pre, p.post), journal.Hooks)
+	return s.previewChanges(ctx, out, p.objects, journal, p.rendered.Hooks)
 }
 
 func (s *step) previewDefinitions(ctx context.Context, out *Preview, policy CRDPolicy) error {
@@ -211,20 +227,24 @@ func stillToRun(steps []hook.Step, runs []record.HookRun) []hook.Step {
 	})
 }
 
-func (s *step) previewChanges(ctx context.Context, out *Preview, objects []*apply.Object, stale []kube.Ref) error {
-	removal := &apply.Removal{
-		LookOnly: true, Spare: func(ref kube.Ref) bool { return apply.HoldsData(ref) && !s.desired.PruneData },
-		Staying: append(apply.Refs(objects), s.store.Ref(out.Revision)),
+func (s *step) previewChanges(ctx context.Context, out *Preview, objects []*apply.Object, journal *record.Journal, hooks []*helmrelease.Hook) error {
+	removal, err := s.newPruning(ctx, out.Revision, journal, hooks)
+	if err != nil {
+		return err
 	}
-	s.target.Remove(ctx, stale, removal)
+	removal.LookOnly = true
+	s.target.Remove(ctx, slices.Concat(journal.Leftover, journal.Kept), removal)
 	for _, doomed := range removal.Blocked {
 		if doomed.Err != nil {
 			return doomed.Err
 		}
 		out.Pruned = append(out.Pruned, doomed.Ref)
 	}
-	out.Kept = removal.Kept
-	return s.previewObjects(ctx, out, s.target.Previewer(objects), objects)
+	out.Kept, out.WhyKept = removal.KeptRefs(), map[kube.Ref]string{}
+	for _, kept := range removal.Kept {
+		out.WhyKept[kept.Ref] = kept.Why
+	}
+	return s.previewObjects(ctx, out, s.target.Previewer(objects, s.former(out.Revision)), objects)
 }
 
 func (s *step) previewObjects(ctx context.Context, out *Preview, inspector apply.Inspector, objects []*apply.Object) error {

@@ -82,7 +82,8 @@ func (s *step) closeStale(ctx context.Context, revision *record.Revision) error 
 }
 
 // takeOver makes a dead holder's operation this one's. If that had failed with
-// these same inputs, asking for them again is a reason to retry at once.
+// these same inputs, asking for them again is a reason to retry at once. Only a
+// command, which a person has run again, repeats what is to run once.
 func (s *step) takeOver(ctx context.Context, revision *record.Revision) error {
 	journal := revision.Journal
 	options := journal.Holder.Options
@@ -92,8 +93,9 @@ func (s *step) takeOver(ctx context.Context, revision *record.Revision) error {
 	} else if journal.Action != record.Uninstall && !s.seen.made(revision) {
 		journal.Holder.Options = options // this command's are about the revision that it wants instead
 	}
-	again := s.seen.made(revision) && !journal.HasHook(record.HookUnknown)
-	if journal.Failure != nil && (again || journal.Action == record.Uninstall && !journal.HasHook(record.HookUnknown)) {
+	wanted := journal.Action == record.Uninstall || (s.seen.made(revision) && s.seen.comparison != differs)
+	mayRerun := !journal.HasHook(record.HookUnknown) && (s.desired.isCommand() || s.desired.MayRerun(journal))
+	if journal.Failure != nil && wanted && mayRerun {
 		journal.Attempts = 0
 		return s.reopen(ctx, revision)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/render"
@@ -22,27 +23,37 @@ import (
 const capabilitiesAge = time.Second
 
 func (s *step) render(ctx context.Context, revision int, isUpgrade bool) (*render.Result, error) {
-	return s.renderWithout(ctx, revision, isUpgrade, func(kube.Ref) bool { return false })
+	return s.renderWithout(ctx, revision, isUpgrade, hiding{})
 }
 
-// renderWithout renders as if the hidden objects did not exist.
-func (s *step) renderWithout(ctx context.Context, revision int, isUpgrade bool, hidden func(kube.Ref) bool) (*render.Result, error) {
+// hiding is what a render is not to see.
+type hiding struct {
+	objects sets.Set[kube.ID]
+	kinds   []schema.GroupVersionKind
+}
+
+// renderWithout renders as if the hidden objects and kinds did not exist.
+func (s *step) renderWithout(ctx context.Context, revision int, isUpgrade bool, hidden hiding) (*render.Result, error) {
 	served, err := s.view.Discover(ctx, capabilitiesAge)
 	if err != nil {
 		return nil, err
 	}
 	desired, seen := s.desired, lookups{checked: time.Now(), answers: map[kube.Ref][sha256.Size]byte{}}
+	if s.followsAPIs() {
+		seen.apis = digestOfAPIs(served)
+	}
 	var mu sync.Mutex
 	result, err := s.engine.renderer.Render(ctx, render.Request{
 		Chart: desired.Chart, Values: desired.Values, Options: desired.Render, PostRenderers: desired.PostRenderers,
 		Name: desired.Release.Name, Namespace: desired.Release.Namespace, Revision: revision, IsUpgrade: isUpgrade,
-		KubeVersion: served.KubeVersion, APIVersions: served.APIVersions,
+		KubeVersion: served.KubeVersion, APIVersions: s.apisToRenderWith(served, hidden.kinds),
 		Lookup: func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
 			ref := kube.NewRef(schema.FromAPIVersionAndKind(apiVersion, kind), namespace, name)
 			found, sum, err := s.lookUp(ctx, ref)
 			mu.Lock()
 			defer mu.Unlock()
-			if seen.answers[ref] = sum; hidden(ref) {
+			seen.answers[ref] = sum
+			if hidden.objects.Has(ref.ID()) {
 				return nil, err
 			}
 			if ref.Is(kube.Secret) {
@@ -87,6 +98,8 @@ func (s *step) lookUp(ctx context.Context, ref kube.Ref) (found map[string]any, 
 type lookups struct {
 	checked time.Time
 	answers map[kube.Ref][sha256.Size]byte
+	// apis is a digest of the APIs that it saw, if the release follows them.
+	apis string
 }
 
 // lookupsChanged asks again what the head's render asked, which is far less work than rendering.

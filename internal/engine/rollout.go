@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/health"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -13,6 +14,11 @@ import (
 // assess reads the health of a revision's objects from the watches.
 func (s *step) assess(ctx context.Context, revision *record.Revision) (health.Report, error) {
 	options := health.Options{Rules: s.desired.HealthRules, WaitForJobs: s.desired.OperationFor(revision.Journal.Action).WaitForJobs}
+	for _, entry := range revision.Journal.Inventory {
+		if entry.LongRunning {
+			options.LongRunning = append(options.LongRunning, entry.Ref)
+		}
+	}
 	report, err := s.checker.Assess(ctx, s.view, s.desired.Release, record.Refs(revision.Journal.Inventory), options)
 	s.out.ReadyObjects, s.out.TotalObjects = report.Total-len(report.Unready), report.Total
 	return report, err
@@ -69,12 +75,16 @@ func (s *step) awaitRollout(ctx context.Context, revision *record.Revision) (*Ve
 	waited := max(idle, time.Since(cmp.Or(s.head.phaseSince, s.head.since)))
 	switch worst := report.Unready[0]; {
 	case worst.Failed && worst.Ref.RunsOnce():
-		journal.Phase = record.Apply // a retry makes it again, once someone has deleted it
-		return nil, s.fail(ctx, revision, ReasonJobFailed, fmt.Sprintf("%s failed: %s.", worst.Ref, health.ExitReason(ctx, s.view, worst.Ref, worst.Live)))
+		journal.Phase = record.Apply // a retry makes it again
+		return nil, s.fail(ctx, revision, record.Failure{
+			Reason: ReasonJobFailed, Message: fmt.Sprintf("%s failed: %s.", worst.Ref, health.ExitReason(ctx, s.view, worst.Ref, worst.Live)),
+			Job: worst.Ref, Repeatable: apply.NewApplied(journal.Inventory)[worst.Ref.ID()].LongRunning,
+		})
 	case worst.Failed:
-		return nil, s.fail(ctx, revision, ReasonRolloutFailed, s.describeUnready(ctx, report, true))
+		return nil, s.fail(ctx, revision, record.Failure{Reason: ReasonRolloutFailed, Message: s.describeUnready(ctx, report, true)})
 	case idle >= operation.Timeout:
-		return nil, s.fail(ctx, revision, ReasonRolloutFailed, fmt.Sprintf("the rollout made no progress for %s: %s", operation.Timeout, s.describeUnready(ctx, report, true)))
+		message := fmt.Sprintf("the rollout made no progress for %s: %s", operation.Timeout, s.describeUnready(ctx, report, true))
+		return nil, s.fail(ctx, revision, record.Failure{Reason: ReasonRolloutFailed, Message: message})
 	}
 	verdict := working(ReasonProgressing, fmt.Sprintf("Revision %d is rolling out: %s", revision.Number, s.describeUnready(ctx, report, waited >= explainAfter)))
 	if verdict.Next = next; waited < explainAfter {
@@ -140,6 +150,9 @@ func (s *step) maintain(ctx context.Context, revision *record.Revision, instead 
 	}
 	if next > 0 {
 		verdict.sooner(next)
+	}
+	if s.followsAPIs() {
+		verdict.sooner(apisEvery)
 	}
 	if every := s.desired.RecheckLookups; every > 0 && len(s.head.lookups.answers) > 0 && instead == nil {
 		verdict.sooner(max(time.Until(s.head.lookups.checked.Add(every)), time.Second))

@@ -43,14 +43,8 @@ func (s *step) start(ctx context.Context) (*Verdict, error) {
 	if err != nil {
 		return nil, s.refuse(ctx, err)
 	}
-	journal := s.newJournal(p.action, p.objects, p.before)
-	journal.Seal, journal.Chart, journal.Sensitive = next.content.Seal(), next.content.ChartName(), len(s.desired.Secrets) > 0
-	journal.SecretsRead = s.lookedUp.secrets()
-	if len(p.pre) == 0 {
-		journal.Phase = record.Apply // so that the record never says that nothing was applied, when something was
-	}
-	journal.PostJobs = slices.ContainsFunc(p.post, func(step hook.Step) bool { return step.Object.Ref.RunsOnce() })
-	if journal.Hooks, err = s.carriedHooks(ctx, p); err != nil {
+	journal, err := s.journalFor(ctx, p, next.content)
+	if err != nil {
 		return nil, err
 	}
 	if overtakes {
@@ -64,7 +58,25 @@ func (s *step) start(ctx context.Context) (*Verdict, error) {
 	if err := s.vouchForInherited(ctx); err != nil {
 		return nil, err
 	}
-	return nil, s.create(ctx, journal, next)
+	return nil, s.create(ctx, journal, next, s.seen.history.Installed().Head())
+}
+
+func (s *step) journalFor(ctx context.Context, p *proposal, content *record.Content) (*record.Journal, error) {
+	journal, err := s.newJournal(ctx, p.number, p.action, p.objects, p.before)
+	if err != nil {
+		return nil, err
+	}
+	journal.Seal, journal.Chart, journal.Sensitive = content.Seal(), content.ChartName(), len(s.desired.Secrets) > 0
+	journal.SecretsRead, journal.APIs = s.lookedUp.secrets(), s.lookedUp.apis
+	if len(p.pre) == 0 {
+		journal.Phase = record.Apply // so that the record never says that nothing was applied, when something was
+	}
+	if s.isNextTry() {
+		journal.Attempts = s.seen.history.Head().Journal.Answers.Attempts
+	}
+	journal.PostJobs = slices.ContainsFunc(p.post, func(step hook.Step) bool { return step.Object.Ref.RunsOnce() })
+	journal.Hooks, err = s.carriedHooks(ctx, p)
+	return journal, err
 }
 
 // vouchForInherited seals another controller's deployed record, while the owner's status still holds its proof.
@@ -136,17 +148,18 @@ func title(action record.Action) string {
 	return strings.ToUpper(string(action[:1])) + string(action[1:])
 }
 
-func (s *step) newJournal(action record.Action, objects []*apply.Object, before stock) *record.Journal {
+func (s *step) newJournal(ctx context.Context, number int, action record.Action, objects []*apply.Object, before stock) (_ *record.Journal, err error) {
 	refs := apply.Refs(objects)
 	journal := &record.Journal{
 		Action: action, Inputs: s.inputs, Holder: s.holder(), Phase: record.PreHooks, Begun: time.Now().UTC(),
 		Retry: s.desired.Retry, Force: s.desired.Force, WasDeployed: action != record.Install,
-		Inventory: newInventory(refs), Leftover: without(before.refs, refs), Kept: without(before.kept, refs),
+		Inventory: newInventoryOf(objects), Leftover: without(before.refs, refs), Kept: without(before.kept, refs),
 	}
 	if head := s.seen.history.Head(); head != nil && !head.Deployed() && head.Journal != nil {
 		journal.Migrated = hasMigrated(head.Journal)
 	}
-	return journal
+	journal.DataKeys, err = s.dataKeys(ctx, number, objects, before)
+	return journal, err
 }
 
 // holder returns this holder as a journal names it now.
@@ -161,9 +174,12 @@ func (s *step) holder() record.Holder {
 // claim returns the owner for a record that is written now. A command passes on the claim that it finds.
 func (s *step) claim() record.Owner { return cmp.Or(s.desired.Owner, s.seen.history.Claim()) }
 
-// create writes the pending record, which is the plan that every successor follows.
-func (s *step) create(ctx context.Context, journal *record.Journal, next *plan) error {
+// create writes the pending record, which is the plan that every successor follows. It gets the labels of model, if there is one.
+func (s *step) create(ctx context.Context, journal *record.Journal, next *plan, model *record.Revision) error {
 	revision := &record.Revision{Owner: s.claim(), Journal: journal}
+	if model != nil {
+		revision.Labels = model.ReleaseLabels()
+	}
 	s.vouch(journal.Seal)
 	err := s.store.Create(ctx, revision, next.payload)
 	if errors.Is(err, record.ErrStale) {
@@ -176,7 +192,7 @@ func (s *step) create(ctx context.Context, journal *record.Journal, next *plan) 
 	}
 	s.remember(revision.Live.UID, next)
 	s.working, s.refusal, s.trouble = revision, refusal{}, trouble{}
-	s.head = headMemory{uid: revision.Live.UID, since: time.Now(), compared: s.inputs, lookups: s.lookedUp}
+	s.head = headMemory{uid: revision.Live.UID, since: time.Now(), created: true, compared: s.inputs, comparedAPIs: journal.APIs, lookups: s.lookedUp}
 	s.head.beginAttempt()
 	return nil
 }
@@ -201,8 +217,7 @@ func (s *step) ensureNamespace(ctx context.Context, objects []*apply.Object) err
 	}
 	ref := kube.NewRef(kube.Namespace, "", s.desired.Release.Namespace)
 	if i := slices.IndexFunc(objects, func(o *apply.Object) bool { return o.Ref.ID() == ref.ID() }); i >= 0 {
-		_, err := s.target.Apply(ctx, objects[i:i+1], apply.Applied{})
-		return err
+		return s.target.Apply(ctx, objects[i:i+1], &apply.Pass{Done: apply.Applied{}})
 	}
 	if !s.desired.CreateNamespace {
 		return nil
@@ -243,7 +258,11 @@ func (s *step) rollBack(ctx context.Context, target *record.Revision) error {
 		return err
 	}
 	head.Info.RollbackRevision = target.Number
-	journal := s.newJournal(record.Rollback, objects, before)
+	journal, err := s.newJournal(ctx, number, record.Rollback, objects, before)
+	if err != nil {
+		return err
+	}
+	journal.Answers = record.Answered{Attempts: failed.Journal.Attempts, RanOnce: !s.desired.MayRerun(failed.Journal)}
 	journal.Inputs, journal.Cause = failed.Journal.Inputs, failed.Journal.Failure.Message
 	journal.Seal, journal.Chart = content.Seal(), content.ChartName()
 	journal.Sensitive = failed.Journal.Sensitive || (target.Journal != nil && target.Journal.Sensitive)
@@ -251,5 +270,5 @@ func (s *step) rollBack(ctx context.Context, target *record.Revision) error {
 		journal.SecretsRead = target.Journal.SecretsRead
 	}
 	// The failed revision is closed afterwards: closed first, a crash would leave its inputs to be tried again.
-	return s.create(ctx, journal, &plan{payload: payload.WithHead(head), content: content})
+	return s.create(ctx, journal, &plan{payload: payload.WithHead(head), content: content}, target)
 }

@@ -74,6 +74,23 @@ func (s *step) explain(err error) *Verdict {
 	return verdict
 }
 
+// limitWait stalls a release that has waited behind one obstacle for longer than the timeout. It still goes on when that has passed.
+func (s *step) limitWait(verdict *Verdict) {
+	obstacle := s.desired.Obstacle
+	if obstacle == nil || obstacle.Patient || obstacle.Reason == ReasonProgressing || verdict.State != Working || verdict.Reason != obstacle.Reason {
+		s.obstructed = ""
+		return
+	}
+	if s.obstructed != obstacle.Reason {
+		s.obstructed, s.obstructedSince = obstacle.Reason, time.Now()
+	}
+	if left := s.operation().Timeout - time.Since(s.obstructedSince); left > 0 {
+		verdict.sooner(left)
+	} else {
+		verdict.State = Stalled
+	}
+}
+
 // operation returns how the head's action, or else the next, is carried out.
 func (s *step) operation() Operation {
 	action := record.Install

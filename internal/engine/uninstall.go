@@ -121,10 +121,13 @@ func (s *step) newRemoval(revision *record.Revision) *apply.Removal {
 	if s.head.gone == nil {
 		s.head.gone = map[kube.ID]bool{}
 	}
-	return &apply.Removal{
-		Spare:   func(ref kube.Ref) bool { return s.desired.KeepData && apply.MayHoldData(ref) },
-		Staying: revision.Journal.Kept, Gone: s.head.gone, Dependents: s.desired.Deletion.Dependents,
+	spare := func(ref kube.Ref) string {
+		if s.desired.KeepData && apply.MayHoldData(ref) {
+			return apply.WhyHoldsData
+		}
+		return ""
 	}
+	return &apply.Removal{Spare: spare, Staying: revision.Journal.Kept, Gone: s.head.gone, Dependents: s.desired.Deletion.Dependents}
 }
 
 // deleteObjects deletes custom resources, while their controller still runs, and then the rest.
@@ -139,7 +142,7 @@ func (s *step) deleteObjects(ctx context.Context, revision *record.Revision) (*V
 	for _, group := range [][]kube.Ref{custom, without(refs, custom)} {
 		removal := s.newRemoval(revision)
 		s.target.Remove(ctx, group, removal)
-		journal.Kept = append(journal.Kept, removal.Kept...)
+		journal.Kept, s.head.kept = append(journal.Kept, removal.KeptRefs()...), append(s.head.kept, removal.Kept...)
 		if verdict, err := s.answerBlockers(ctx, revision, removal.Blocked); verdict != nil || err != nil || journal.Failure != nil {
 			return verdict, err
 		}
@@ -164,7 +167,7 @@ func (s *step) answerBlockers(ctx context.Context, revision *record.Revision, bl
 		case apierrors.IsForbidden(blocker.Err) && s.isStranded(ctx):
 			return s.giveUp(ctx)
 		case kube.IsRefusal(blocker.Err) || apierrors.IsInternalError(blocker.Err):
-			return nil, s.fail(ctx, revision, ReasonDeletionBlocked, causes)
+			return nil, s.fail(ctx, revision, record.Failure{Reason: ReasonDeletionBlocked, Message: causes})
 		default:
 			return nil, blocker.Err
 		}
@@ -186,6 +189,19 @@ func (s *step) answerBlockers(ctx context.Context, revision *record.Revision, bl
 		verdict.sooner(left)
 	}
 	return verdict, nil
+}
+
+// explainKept gives each object that an uninstall has kept its reason, as far as this process knows it.
+func (s *step) explainKept(refs []kube.Ref) []apply.Keeping {
+	reasons := map[kube.Ref]string{}
+	for _, kept := range s.head.kept {
+		reasons[kept.Ref] = kept.Why
+	}
+	explained := make([]apply.Keeping, len(refs))
+	for i, ref := range refs {
+		explained[i] = apply.Keeping{Ref: ref, Why: cmp.Or(reasons[ref], "it was kept earlier")}
+	}
+	return explained
 }
 
 // retire deletes a record of an uninstalled release or, if its history is to be kept, closes it.
@@ -223,7 +239,7 @@ func (s *step) finishUninstall(ctx context.Context, revision *record.Revision) (
 		return nil, err
 	}
 	message := fmt.Sprintf("Uninstalled Helm release %s.", s.desired.Release)
-	if kept = slices.Concat(revision.Journal.Kept, kept); len(kept) > 0 {
+	if kept = append(s.explainKept(revision.Journal.Kept), kept...); len(kept) > 0 {
 		message += " Kept: " + list(kept) + "."
 	}
 	s.tell(ReasonUninstalled, message)

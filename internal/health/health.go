@@ -15,6 +15,8 @@ type Options struct {
 	Rules []Rule
 	// WaitForJobs makes a Job ready when it has succeeded, not when it has started.
 	WaitForJobs bool
+	// LongRunning are the Pods that are meant to keep running, and so are missed when they are gone.
+	LongRunning []kube.Ref
 }
 
 // Report is the state of a release's objects at one moment.
@@ -47,8 +49,8 @@ func (c *Checker) Assess(ctx context.Context, view *kube.View, release kube.Rele
 	report := Report{Total: len(refs)}
 	view.Follow(ctx, refs)
 	for _, ref := range refs {
-		read := view.Confirmed
-		if ref.RunsOnce() {
+		read, mayBeGone := view.Confirmed, ref.RunsOnce() && !slices.Contains(opts.LongRunning, ref)
+		if mayBeGone {
 			read = view.Object
 		}
 		live, err := read(ctx, ref)
@@ -57,7 +59,7 @@ func (c *Checker) Assess(ctx context.Context, view *kube.View, release kube.Rele
 		}
 		var unready *Unready
 		switch {
-		case live == nil && !ref.RunsOnce():
+		case live == nil && !mayBeGone:
 			unready = &Unready{Message: "it does not exist"}
 		case live != nil && (live.Release == release || live.Release.Name == ""):
 			report.Progress.Done += live.Readiness.Progress.Done

@@ -3,7 +3,6 @@ package hook
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/windvane-dev/windvane/internal/apply"
-	"github.com/windvane-dev/windvane/internal/health"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -21,8 +19,8 @@ const (
 	schedulingGate = "windvane.dev/hook"
 	// foreignPoll is for hooks that others made, which lack the label that the watches select.
 	foreignPoll = time.Second
-	// othersTurn is the time that another release has to start its hook of the same name, or to take its outcome.
-	othersTurn = 10 * time.Second
+	// shortestTTL gives the outcome of a Job that cannot be held the time to be seen.
+	shortestTTL = 60
 )
 
 // create makes a step's object, or finds that this very run has made it, and fills run in.
@@ -36,7 +34,16 @@ func (r *Runner) create(ctx context.Context, step Step, run *record.HookRun) err
 	run.Cleanup = record.HookCleanup{OnSuccess: step.hasPolicy(helmrelease.HookSucceeded), OnFailure: step.hasPolicy(helmrelease.HookFailed)}
 	run.State = record.HookSucceeded
 	if object.Ref.RunsOnce() {
-		run.State, run.Cleanup.TTL = record.HookStarted, hold(object)
+		mayHold, err := r.Target.View.MayChange(ctx, object.Ref)
+		if err != nil {
+			return err
+		}
+		run.State = record.HookStarted
+		if mayHold {
+			run.Cleanup.TTL = hold(object)
+		} else if ttl, ok := object.Field("spec", "ttlSecondsAfterFinished").(int64); ok {
+			object.Set(max(ttl, shortestTTL), "spec", "ttlSecondsAfterFinished")
+		}
 	}
 	live, err := r.place(ctx, step, object, token)
 	if err != nil {
@@ -52,6 +59,9 @@ func (r *Runner) place(ctx context.Context, step Step, object *apply.Object, tok
 		return nil, err
 	}
 	live, err := view.Object(ctx, ref)
+	if apierrors.IsForbidden(err) {
+		err = nil // Helm only creates a hook that no policy deletes
+	}
 	for try := 0; err == nil && try < 3; try++ {
 		if live == nil {
 			if live, err = view.Write(ctx, ref, kube.Write{Body: object.Body}); !apierrors.IsAlreadyExists(err) {
@@ -64,11 +74,16 @@ func (r *Runner) place(ctx context.Context, step Step, object *apply.Object, tok
 		if live.HookRun == token && !live.Deleting {
 			return live, nil
 		}
-		var replace bool
-		if replace, err = r.mustReplace(ctx, step, ref, live); err != nil {
-			break
-		} else if !replace {
+		var chosen treatment
+		chosen, err = r.treatmentOf(ctx, step, ref, live)
+		switch {
+		case err != nil:
+			return nil, err
+		case chosen == overwrite:
 			return r.Target.Put(ctx, object, live)
+		case chosen == reuse:
+			r.Reused(ref)
+			return live, nil
 		}
 		// Saving proves that the journal was current when the object was seen. A
 		// process that has been frozen must not delete its successor's hook.
@@ -78,32 +93,6 @@ func (r *Runner) place(ctx context.Context, step Step, object *apply.Object, tok
 		live = nil
 	}
 	return nil, cmp.Or[error](err, &kube.Wait{For: "the earlier " + ref.String() + " to be deleted", Poll: foreignPoll})
-}
-
-// mustReplace says whether an object in a hook's way is to be deleted, or written over.
-func (r *Runner) mustReplace(ctx context.Context, step Step, ref kube.Ref, live *kube.Live) (bool, error) {
-	if live.Deleting {
-		return false, &kube.Wait{For: "the earlier " + ref.String() + " to be deleted", Poll: foreignPoll}
-	}
-	if r.Target.BelongsElsewhere(live) {
-		return false, &apply.RefusedError{Ref: ref, Cause: fmt.Errorf("it belongs to release %s", live.Release)}
-	}
-	if ref.RunsOnce() && live.HookRun != "" && !r.Target.MadeAsHook(live) && time.Since(live.Written) < othersTurn {
-		return false, &kube.Wait{For: "another release to be done with " + ref.String(), Poll: foreignPoll}
-	}
-	if ref.RunsOnce() {
-		if running, err := health.IsRunning(ctx, r.Target.View, ref, live); err != nil || running {
-			return false, cmp.Or[error](err, &kube.Wait{For: "the earlier " + ref.String() + " to end", Poll: foreignPoll})
-		}
-	}
-	leftOver := live.IsHook || r.Target.MadeAsHook(live)
-	switch {
-	case step.replacesExisting(), leftOver && ref.RunsOnce():
-		return true, nil
-	case leftOver, ref.Is(kube.CRD), live.Release == r.Target.Release && !ref.RunsOnce():
-		return false, nil
-	}
-	return false, &apply.RefusedError{Ref: ref, Cause: errors.New("it already exists, and is no hook")}
 }
 
 // hold keeps a Job or Pod from starting, and a Job from being removed by its

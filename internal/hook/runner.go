@@ -29,6 +29,8 @@ type Runner struct {
 	Record types.UID
 	// Save writes the journal, and fails if another writer has been first.
 	Save func(context.Context) error
+	// Reused is told of a hook that exists already, and is left as it is.
+	Reused func(kube.Ref)
 
 	unsaved bool
 }
@@ -160,7 +162,11 @@ func (r *Runner) look(ctx context.Context, run *record.HookRun) (*kube.Live, err
 	case live.Readiness.Run == kube.Succeeded:
 		run.State = record.HookSucceeded
 	case live.Readiness.Run == kube.Failed:
-		run.State = record.HookFailed
+		repeatable, err := health.MayRerun(ctx, r.Target.View, run.Ref, live)
+		if err != nil {
+			return nil, err
+		}
+		run.State, run.Repeatable = record.HookFailed, repeatable
 	default:
 		return live, nil
 	}

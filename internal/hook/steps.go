@@ -74,12 +74,22 @@ func (s Step) hasPolicy(policy helmrelease.HookDeletePolicy) bool {
 // replacesExisting is Helm's before-hook-creation, which is also its default.
 // The default does not reach to data: nobody asked for that to be deleted.
 func (s Step) replacesExisting() bool {
-	// Helm writes its default into the record, so only the annotation says what the chart asked for.
-	asked, _ := s.Object.Field("metadata", "annotations", helmrelease.HookDeleteAnnotation).(string)
+	asked := s.askedPolicy()
 	if asked == "" {
 		return !apply.HoldsData(s.Object.Ref)
 	}
-	return strings.Contains(strings.ToLower(asked), string(helmrelease.HookBeforeHookCreation)) && !s.Object.Ref.Is(kube.CRD)
+	return strings.Contains(asked, string(helmrelease.HookBeforeHookCreation)) && !s.Object.Ref.Is(kube.CRD)
+}
+
+// forbidsReplacing reports whether the chart has chosen a policy that keeps the hook once it has succeeded.
+func (s Step) forbidsReplacing() bool {
+	return s.askedPolicy() != "" && !s.replacesExisting() && !s.hasPolicy(helmrelease.HookSucceeded)
+}
+
+// askedPolicy reads the annotation, since Helm writes its default into the record.
+func (s Step) askedPolicy() string {
+	asked, _ := s.Object.Field("metadata", "annotations", helmrelease.HookDeleteAnnotation).(string)
+	return strings.ToLower(asked)
 }
 
 // CarriesOver reports whether a step that succeeded in an earlier attempt at

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,11 +25,14 @@ const (
 	HookRunAnnotation = "windvane.dev/hook-run"
 	// HeldAnnotation is on a hook's Job or Pod until Windvane lets it start.
 	HeldAnnotation = "windvane.dev/held"
+	// TTLWithheldAnnotation is on a Job of the manifest until it gets its TTL. It holds the number of the revision that made the Job.
+	TTLWithheldAnnotation = "windvane.dev/ttl-withheld"
 	// JournalAnnotation holds the journal of a release record.
 	JournalAnnotation = "windvane.dev/journal"
+	// PolicyAnnotation is Helm's, and may forbid deleting an object.
+	PolicyAnnotation = "helm.sh/resource-policy"
 
-	hookAnnotation   = "helm.sh/hook"
-	policyAnnotation = "helm.sh/resource-policy"
+	hookAnnotation = "helm.sh/hook"
 )
 
 // Release names a Helm release.
@@ -63,9 +67,11 @@ type Live struct {
 	Keep bool
 	// IsHook says that it was made from a hook's template.
 	IsHook bool
-	// Held, Applied and HookRun are the annotations of those names.
-	Held             bool
-	Applied, HookRun string
+	// Held, Applied, HookRun and TTLWithheld are the annotations of those names.
+	Held                          bool
+	Applied, HookRun, TTLWithheld string
+	// Headless says that it is a Service with no address.
+	Headless bool
 
 	Fields    Fields
 	Readiness Readiness
@@ -117,9 +123,10 @@ func (o *wireObject) summarize(kind schema.GroupVersionKind) *Live {
 		Written: meta.CreationTimestamp.Time, Deleting: meta.DeletionTimestamp != nil, Finalizers: meta.Finalizers,
 		Managed: meta.Labels[ManagedByLabel] == ManagedByHelm,
 		Release: ReleaseOf(notes),
-		Keep:    IsKept(notes[policyAnnotation]),
+		Keep:    IsKept(notes[PolicyAnnotation]),
 		IsHook:  notes[hookAnnotation] != "", Held: notes[HeldAnnotation] != "",
-		Applied: notes[AppliedAnnotation], HookRun: notes[HookRunAnnotation],
+		Applied: notes[AppliedAnnotation], HookRun: notes[HookRunAnnotation], TTLWithheld: notes[TTLWithheldAnnotation],
+		Headless:  kind == Service && o.Spec.ClusterIP == corev1.ClusterIPNone,
 		Fields:    summarizeFields(meta.ManagedFields, kind == Secret),
 		Readiness: o.readiness(kind),
 	}

@@ -24,7 +24,7 @@ func (r *Readiness) describePod(rawStatus []byte) {
 		return
 	case status.Phase == corev1.PodFailed:
 		r.Run, r.Ready, r.Stuck, r.Message = Failed, false, true, status.Reason
-	case status.Phase != corev1.PodPending && status.Phase != "", slices.ContainsFunc(containers, hasStarted):
+	case status.Phase != corev1.PodPending && status.Phase != "", slices.ContainsFunc(containers, HasStarted):
 		r.Run = Running
 	}
 	if r.Ready {
@@ -43,7 +43,8 @@ func (r *Readiness) describePod(rawStatus []byte) {
 	}
 }
 
-func hasStarted(c corev1.ContainerStatus) bool {
+// HasStarted reports whether a container has ever run.
+func HasStarted(c corev1.ContainerStatus) bool {
 	return c.State.Running != nil || c.State.Terminated != nil || c.LastTerminationState.Terminated != nil
 }
 

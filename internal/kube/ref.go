@@ -17,6 +17,7 @@ var (
 	Namespace      = schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}
 	Pod            = schema.GroupVersionKind{Version: "v1", Kind: "Pod"}
 	Secret         = schema.GroupVersionKind{Version: "v1", Kind: "Secret"}
+	Service        = schema.GroupVersionKind{Version: "v1", Kind: "Service"}
 	ServiceAccount = schema.GroupVersionKind{Version: "v1", Kind: "ServiceAccount"}
 )
 

@@ -3,6 +3,7 @@ package record
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,8 @@ type Revision struct {
 	Journal *Journal
 	// Newer is set if a later Windvane wrote the journal.
 	Newer *NewerFormatError
+	// Labels are the release's own, for a record that is still to be created.
+	Labels map[string]string
 	// Live is the record's Secret.
 	Live *kube.Live
 }
@@ -39,6 +42,18 @@ func (r *Revision) Unfinished() bool {
 
 // HasInventory reports whether the journal lists the revision's objects.
 func (r *Revision) HasInventory() bool { return r.Journal != nil && r.Journal.Inventory != nil }
+
+// ReleaseLabels returns the labels that someone gave the release, as with helm --labels.
+func (r *Revision) ReleaseLabels() map[string]string {
+	labels := maps.Clone(r.Live.Record.Labels)
+	for _, key := range []string{"name", "owner", "status", "version", "createdAt", "modifiedAt"} {
+		delete(labels, key)
+	}
+	for key := range r.Owner.labels() {
+		delete(labels, key)
+	}
+	return labels
+}
 
 // SecretName returns the name that Helm gives a revision's record.
 func SecretName(release string, number int) string {

@@ -63,6 +63,8 @@ type Journal struct {
 	Failure *Failure `json:"failure,omitempty"`
 	// Cause is the failure that a rollback answers.
 	Cause string `json:"cause,omitempty"`
+	// Answers says more of that failure.
+	Answers Answered `json:"answers,omitzero"`
 	// Abandoned says that the operation will not go on, and that none of its hooks runs.
 	Abandoned bool `json:"abandoned,omitempty"`
 	// Retry and Force are the last requests of those kinds that have been served.
@@ -83,6 +85,8 @@ type Journal struct {
 	Sensitive bool `json:"sensitive,omitempty"`
 	// SecretsRead are the Secrets that the templates looked up. One with no name stands for a listing.
 	SecretsRead []kube.Ref `json:"secretsRead,omitempty"`
+	// APIs is a digest of the cluster's APIs when the chart was last rendered, if it asks about them.
+	APIs string `json:"apis,omitempty"`
 	// Seal is the digest of the manifest and hooks; see Content.Seal.
 	Seal string `json:"seal,omitempty"`
 	// Chart is the record's chart, so that status can name it without reading the record.
@@ -94,6 +98,30 @@ type Journal struct {
 	Leftover []kube.Ref `json:"leftover,omitempty"`
 	// Kept lists the objects that have left the chart but were not deleted.
 	Kept []kube.Ref `json:"kept,omitempty"`
+	// DataKeys lists the Secrets that a workload used with its claims before it left the chart. They are not pruned.
+	DataKeys []kube.Ref `json:"dataKeys,omitempty"`
+	// Shared holds, for each object that has some, the fields that others write too.
+	Shared map[kube.Ref]SharedFields `json:"shared,omitempty"`
+}
+
+// SharedFields are paths of fields, such as "/webhooks/name=check/failurePolicy". The empty one is the whole object.
+type SharedFields struct {
+	// HandedOver are left as their other writer has them.
+	HandedOver []string `json:"handedOver,omitempty"`
+	// Repaired were set by a program, and have been restored once.
+	Repaired []string `json:"repaired,omitempty"`
+}
+
+// Share notes the fields of an object that others write too.
+func (j *Journal) Share(ref kube.Ref, fields SharedFields) {
+	if len(fields.HandedOver)+len(fields.Repaired) == 0 {
+		delete(j.Shared, ref)
+		return
+	}
+	if j.Shared == nil {
+		j.Shared = map[kube.Ref]SharedFields{}
+	}
+	j.Shared[ref] = fields
 }
 
 // Inputs are digests of what a revision was made from.
@@ -155,6 +183,19 @@ type Failure struct {
 	Reason  string    `json:"reason"`
 	Message string    `json:"message"`
 	At      time.Time `json:"at"`
+	// Job is the Job or Pod of the manifest that has failed, and Repeatable says that the chart lets it be made again.
+	Job        kube.Ref `json:"job,omitzero"`
+	Repeatable bool     `json:"repeatable,omitempty"`
+	// InTheWay is a hook's earlier Job or Pod, which only a person may delete.
+	InTheWay kube.Ref `json:"inTheWay,omitzero"`
+}
+
+// Answered is what a rollback knows of the failed upgrade before it.
+type Answered struct {
+	// Attempts counts the failures of those inputs.
+	Attempts int `json:"attempts,omitempty"`
+	// RanOnce says that what failed is to run again only on request.
+	RanOnce bool `json:"ranOnce,omitempty"`
 }
 
 // ChartName says which chart a record holds.
@@ -170,7 +211,21 @@ type Entry struct {
 	// Applied and Fields are those of kube.Live; Fields is empty until the object is applied.
 	Applied string `json:"applied,omitempty"`
 	Fields  string `json:"fields,omitempty"`
+	// LongRunning marks a Pod that is meant to keep running.
+	LongRunning bool `json:"longRunning,omitempty"`
 }
+
+// Seen returns the entry that says: live is as it should be.
+func (e Entry) Seen(live *kube.Live) Entry {
+	e.Applied, e.Fields = live.Applied, live.Fields.Digest
+	return e
+}
+
+// Matches reports whether live is as it was last seen.
+func (e Entry) Matches(live *kube.Live) bool { return e == e.Seen(live) }
+
+// MayBeGone reports whether the object has done its work once it has ended, so that nobody misses it.
+func (e Entry) MayBeGone() bool { return e.Ref.RunsOnce() && !e.LongRunning }
 
 // Refs returns the objects of an inventory.
 func Refs(inventory []Entry) []kube.Ref {
@@ -207,6 +262,8 @@ type HookRun struct {
 	State   HookState `json:"state"`
 	Attempt int       `json:"attempt,omitempty"`
 	Since   time.Time `json:"since,omitzero"`
+	// Repeatable says of a failed run that it may be run again unasked.
+	Repeatable bool `json:"repeatable,omitempty"`
 	// Cleanup is what remains to be done to the object once the run has an outcome.
 	Cleanup HookCleanup `json:"cleanup,omitzero"`
 }
@@ -226,6 +283,16 @@ func (j *Journal) Untidy() bool {
 // HasHook reports whether a hook's run is in the given state.
 func (j *Journal) HasHook(state HookState) bool {
 	return slices.ContainsFunc(j.Hooks, func(run HookRun) bool { return run.State == state })
+}
+
+// RanOnce reports whether what has failed is a Job or Pod that is to run again only on request.
+func (j *Journal) RanOnce() bool {
+	if j.Failure != nil && j.Failure.Job.Name != "" {
+		return !j.Failure.Repeatable
+	}
+	return slices.ContainsFunc(j.Hooks, func(run HookRun) bool {
+		return run.State == HookFailed && run.Event != helmrelease.HookTest && !run.Repeatable
+	})
 }
 
 // NewerFormatError says that a later Windvane wrote the journal.
@@ -271,6 +338,10 @@ func (j *Journal) Encode() (string, error) {
 	text, err := json.Marshal(&stored)
 	if len(text) > maxJournal {
 		stored.Inventory, stored.Leftover = nil, nil
+		text, err = json.Marshal(&stored)
+	}
+	if len(text) > maxJournal { // a record that cannot be written would lock the release
+		stored.Shared = nil
 		text, err = json.Marshal(&stored)
 	}
 	return string(text), err

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
@@ -80,8 +81,9 @@ func (s Store) Create(ctx context.Context, revision *Revision, payload *Payload)
 		return err
 	}
 	labels := map[string]string{}
+	maps.Copy(labels, revision.Labels)
 	if !revision.Owner.IsZero() {
-		labels = revision.Owner.labels()
+		maps.Copy(labels, revision.Owner.labels())
 	}
 	labels["owner"], labels["name"], labels["version"] = "helm", s.Release.Name, strconv.Itoa(revision.Number)
 	labels["status"], labels["createdAt"] = revision.Status.String(), unixNow()

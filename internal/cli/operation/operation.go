@@ -35,11 +35,13 @@ type Operation struct {
 	// each step until the command has a revision of its own.
 	Prepare func(context.Context, record.Store, record.History) error
 
-	Driver  *engine.Driver
-	Client  *kube.Client
-	Leases  coordinationclient.LeasesGetter
-	Pods    coreclient.PodsGetter
-	Display *progress.Display
+	Driver *engine.Driver
+	Client *kube.Client
+	// Reconnect returns a Client whose watches last as long as the context. Those of Client end with an interruption.
+	Reconnect func(context.Context) (*kube.Client, error)
+	Leases    coordinationclient.LeasesGetter
+	Pods      coreclient.PodsGetter
+	Display   *progress.Display
 }
 
 // Run returns the engine's last outcome, which is Ready, Stalled or Gone.
@@ -70,6 +72,15 @@ func (o *Operation) Run(ctx context.Context) (engine.Outcome, error) {
 		o.Desired.Holder.Lease, r.check = queue.LeaseName(o.Desired.Release.Name), ticket.Check
 	}
 	outcome, err := r.drive(kube.WithFence(ctx, r.check))
+	if err != nil && ctx.Err() != nil && o.Desired.Operation.OnFailure == engine.RollBack {
+		r.tidy(ctx, "Could not roll back", func(ctx context.Context) error {
+			last, failure := r.rollBack(ctx)
+			if failure == nil && last.Reason == engine.ReasonRolledBack {
+				outcome, err = last, nil
+			}
+			return failure
+		})
+	}
 	if err != nil || (outcome.State == engine.Stalled && outcome.Observed) {
 		r.tidy(ctx, "Could not unlock the release; windvane doctor --fix does that", func(ctx context.Context) error {
 			return o.Driver.Leave(ctx, r.view, o.Desired)
@@ -131,6 +142,27 @@ func (r *run) tidy(ctx context.Context, failure string, do func(context.Context)
 	}
 }
 
+// rollBack answers an interruption as it would a failure. It does not wait for readiness, since a kill may follow in seconds.
+func (r *run) rollBack(ctx context.Context) (engine.Outcome, error) {
+	client, err := r.Reconnect(ctx)
+	if err != nil {
+		return engine.Outcome{}, err
+	}
+	view, desired := r.view.Watcher.View(client), r.Desired
+	history, err := record.Store{View: view, Release: desired.Storage()}.History(ctx)
+	if head := history.Head(); err != nil || !desired.Began(head) || !head.Unfinished() {
+		return engine.Outcome{}, err
+	}
+	defer func(before *kube.View) { r.view = before }(r.view)
+	r.view, r.Prepare = view, nil
+	desired.Cancelled, desired.Operation.Wait, desired.IgnoreHealth, desired.Drift = true, false, true, engine.IgnoreDrift
+	outcome, err := r.drive(kube.WithFence(ctx, r.check))
+	if err == nil && outcome.Reason == engine.ReasonCancelled {
+		r.Display.Warn(outcome.Message)
+	}
+	return outcome, err
+}
+
 func (r *run) drive(ctx context.Context) (engine.Outcome, error) {
 	logs := r.Display.HookLogs(r.Pods)
 	defer logs.Close()
@@ -182,7 +214,7 @@ func (o *Operation) PrepareFrom(ctx context.Context, view *kube.View) error {
 // a `helm rollback` that overtakes it; a pipeline must not.
 func (r *run) noteOwnRevision(outcome *engine.Outcome) {
 	head := outcome.History.Head()
-	if r.own == 0 && r.Desired.Deletion == nil && (outcome.Current || r.Desired.Began(head)) {
+	if r.own == 0 && r.Desired.Deletion == nil && (outcome.Current || outcome.Begun) {
 		r.own = head.Number
 		r.Desired.Obstacle = &engine.Obstacle{
 			Reason: ReasonOvertaken, Stalled: true,

@@ -20,6 +20,7 @@ func (o Options) installOperation(hr *helmv2.HelmRelease) engine.Operation {
 		operation.CRDs = engine.SkipCRDs
 	}
 	answerFailure(&operation, install.GetRetry(o.Gates.DefaultToRetryOnFailure), install.GetRemediation())
+	operation.RetriesAsked = install.GetRetry(false) != nil || install.GetRemediation().GetRetries() != 0
 	return operation
 }
 
@@ -28,6 +29,9 @@ func (o Options) upgradeOperation(hr *helmv2.HelmRelease) engine.Operation {
 	operation := newOperation(upgrade.GetTimeout(hr.GetTimeout()), upgrade.DisableWait, upgrade.DisableWaitForJobs, upgrade.DisableHooks)
 	operation.CRDs = crdPolicy(upgrade.CRDs)
 	answerFailure(&operation, upgrade.GetRetry(o.Gates.DefaultToRetryOnFailure), upgrade.GetRemediation())
+	remediation := upgrade.GetRemediation()
+	operation.RetriesAsked = upgrade.GetRetry(false) != nil || remediation.GetRetries() != 0
+	operation.RollBackBetweenRetries = operation.RetryEvery == 0 && remediation.GetRetries() != 0 && remediation.GetStrategy() == helmv2.RollbackRemediationStrategy
 	return operation
 }
 

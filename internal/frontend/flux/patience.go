@@ -59,7 +59,11 @@ func mayYetArrive(hr *helmv2.HelmRelease, reason string) bool {
 // retriesLeft reports whether the outcome is a failed install or upgrade that the spec has tried again.
 func retriesLeft(pass *controller.Pass, outcome *engine.Outcome) (counted, endless bool) {
 	head := ownHead(pass, outcome)
-	if head == nil || head.Journal.Action == record.Rollback || head.Journal.Failure == nil ||
+	if head != nil && outcome.Reason == engine.ReasonRolledBack && pass.Desired.RetriesAfter(head.Journal) {
+		endless = pass.Desired.OperationFor(record.Upgrade).OnFailure == engine.KeepRetrying
+		return !endless, endless
+	}
+	if head == nil || head.Journal.Action == record.Rollback || head.Journal.Failure == nil || !pass.Desired.MayRerun(head.Journal) ||
 		head.Journal.Failure.Reason != outcome.Reason || outcome.Reason == engine.ReasonHookUnknown {
 		return false, false
 	}

@@ -73,6 +73,7 @@ func stepAside(ctx context.Context, pass *controller.Pass, step func() engine.Ou
 	if confirmed {
 		pass.Desired.Deletion, pass.Desired.Memo = &engine.Deletion{Since: time.Now()}, engine.Memo{}
 		describeDeletion(hr, pass.Desired.Deletion)
+		pass.ReadDeletionChoices(pass.Desired.Deletion)
 		defer func() { pass.Desired.Deletion = nil }()
 	}
 	if !known.moved {

@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"helm.sh/helm/v4/pkg/release/common"
+
+	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// former returns the objects and hooks of the revisions that may have written the live objects before
+// revision number: the last deployed one and those after it. It reads them when first asked, which is seldom.
+func (s *step) former(number int) apply.Former {
+	var mu sync.Mutex
+	var known map[kube.ID][]*apply.Object
+	return func(ctx context.Context, ref kube.Ref) (_ []*apply.Object, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if known == nil {
+			known, err = s.readFormer(ctx, number)
+		}
+		return known[ref.ID()], err
+	}
+}
+
+func (s *step) readFormer(ctx context.Context, number int) (map[kube.ID][]*apply.Object, error) {
+	known := map[kube.ID][]*apply.Object{}
+	for _, revision := range slices.Backward(s.seen.history.Installed()) {
+		if revision.Number >= number {
+			continue
+		}
+		objects, err := s.markedObjects(ctx, revision)
+		if err != nil && !isUnusable(err) {
+			return nil, err
+		}
+		for _, object := range objects {
+			known[object.Ref.ID()] = append(known[object.Ref.ID()], object)
+		}
+		if revision.Deployed() || revision.Status == common.StatusSuperseded {
+			break
+		}
+	}
+	return known, nil
+}
+
+// markedObjects returns a revision's manifest and hooks, much as they were written. Nothing is applied from them, so the record need not be trusted.
+func (s *step) markedObjects(ctx context.Context, revision *record.Revision) ([]*apply.Object, error) {
+	objects, err := s.manifestObjects(ctx, revision)
+	if err != nil {
+		return nil, err
+	}
+	hooks, err := s.hookObjects(ctx, revision)
+	if err != nil {
+		return nil, err
+	}
+	for _, object := range hooks {
+		object.Set("any", "metadata", "annotations", kube.HookRunAnnotation)
+	}
+	objects = append(objects, hooks...)
+	for _, object := range objects {
+		s.target.Mark(object, true)
+	}
+	return objects, nil
+}
+
+// wasHook returns a test of whether an object was a hook of any stored revision. Helm leaves no sign on a hook of whose it is.
+func (s *step) wasHook() func(context.Context, kube.Ref) (bool, error) {
+	var mu sync.Mutex
+	return func(ctx context.Context, ref kube.Ref) (bool, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		for _, revision := range slices.Backward(s.seen.history) {
+			hooks, err := s.hookObjects(ctx, revision)
+			if err != nil && !isUnusable(err) {
+				return false, err
+			} else if slices.ContainsFunc(hooks, func(hook *apply.Object) bool { return hook.Ref.ID() == ref.ID() }) {
+				return true, nil
+			}
+		}
+		return false, nil
+	}
+}
+
+// hookObjects returns the objects of a revision's hooks, for reading only.
+func (s *step) hookObjects(ctx context.Context, revision *record.Revision) ([]*apply.Object, error) {
+	content, err := s.content(ctx, revision)
+	if err != nil {
+		return nil, err
+	}
+	var all []*apply.Object
+	for _, h := range content.Hooks {
+		objects, _, err := s.parse(ctx, h.Manifest, 0, nil)
+		if err != nil {
+			return all, err
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
+}
