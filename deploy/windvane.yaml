@@ -641,6 +641,27 @@ spec:
                   is about; -1 until the controller has seen the object.
                 format: int64
                 type: integer
+              observedInputs:
+                description: ObservedInputs are the Secrets and ConfigMaps that the
+                  status is about, as they were when they were read.
+                items:
+                  description: ObservedInput is a Secret or ConfigMap that the spec
+                    refers to.
+                  properties:
+                    kind:
+                      description: Kind is Secret or ConfigMap.
+                      type: string
+                    name:
+                      description: Name is its name, in the Release's namespace.
+                      type: string
+                    resourceVersion:
+                      description: ResourceVersion is empty if it did not exist.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
               operation:
                 description: Operation is set while the highest revision is unfinished.
                 properties:

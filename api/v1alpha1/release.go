@@ -40,6 +40,8 @@ type ReleaseList struct {
 type ReleaseStatus struct {
 	// ObservedGeneration is the generation that the status is about; -1 until the controller has seen the object.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// ObservedInputs are the Secrets and ConfigMaps that the status is about, as they were when they were read.
+	ObservedInputs []ObservedInput `json:"observedInputs,omitempty"`
 	// Conditions are Ready, Reconciling and Stalled. Ready means that this generation is deployed and healthy now.
 	// +listType=map
 	// +listMapKey=type
@@ -67,6 +69,16 @@ type ReleaseStatus struct {
 	HandedOver []string `json:"handedOver,omitempty"`
 	// LastHandledRetry is the latest value of the annotation windvane.dev/retry that has been acted on.
 	LastHandledRetry string `json:"lastHandledRetry,omitempty"`
+}
+
+// ObservedInput is a Secret or ConfigMap that the spec refers to.
+type ObservedInput struct {
+	// Kind is Secret or ConfigMap.
+	Kind string `json:"kind"`
+	// Name is its name, in the Release's namespace.
+	Name string `json:"name"`
+	// ResourceVersion is empty if it did not exist.
+	ResourceVersion string `json:"resourceVersion,omitempty"`
 }
 
 // Operation is an install, upgrade, rollback or uninstall that has not ended.

@@ -31,9 +31,9 @@ func newStatusCommand() *cobra.Command {
 
 ` + subjectHelp + `
 
---wait ends on the outcome of the object's present generation or, with no object, of the highest
-revision. The exit code is 0 if that was deployed, 1 if it failed, 3 if something newer
-overtook it, and 4 if --timeout passed.`,
+--wait ends on the outcome of the object's present generation, Secrets and ConfigMaps or, with no
+object, of the highest revision. The exit code is 0 if that was deployed, 1 if it failed, 3 if
+something newer overtook it, and 4 if --timeout passed.`,
 		Example: `  windvane status -A
   kubectl apply -f release.yaml && windvane status shop --wait`,
 		Args:              cobra.MaximumNArgs(1),

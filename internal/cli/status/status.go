@@ -62,9 +62,12 @@ type Status struct {
 	History   []Revision `json:"history,omitempty"`
 	// Outcome is how a wait ended.
 	Outcome Outcome `json:"outcome,omitempty"`
+
+	// reported is the state that an object's status gives for its present inputs, be it suspended or not.
+	reported engine.State
 }
 
-// List returns the Helm releases and the Releases of a namespace, or with "" of all.
+// List returns the Helm releases and the managing objects of a namespace, or with "" of all.
 func (r *Reader) List(ctx context.Context, namespace string) (*Table, error) {
 	subjects, err := subject.All(ctx, r.View.Client, namespace)
 	if err != nil {
@@ -167,9 +170,10 @@ func (r *Reader) summary(ctx context.Context, found *subject.Subject) (*Status, 
 		}
 	}
 	if object := found.Object; object != nil {
-		s.ManagedBy = object.String()
-		s.fromObject(object, r.Aim)
-		return s, nil
+		if head == nil { // the records may lie in another namespace or cluster, or be unreadable
+			s.Revision, s.Chart, s.Phase = object.ReportedRevision()
+		}
+		return s, r.fromObject(ctx, s, object)
 	}
 	if claim := found.History.Claim(); !claim.IsZero() {
 		s.ManagedBy = claim.String() + " (gone, or not readable)"
@@ -177,13 +181,18 @@ func (r *Reader) summary(ctx context.Context, found *subject.Subject) (*Status, 
 	return s, r.fromRecords(ctx, s, found)
 }
 
-func (s *Status) fromObject(object *subject.Object, aim suggest.Cluster) {
+func (r *Reader) fromObject(ctx context.Context, s *Status, object *subject.Object) error {
 	state, message := objectState(object)
-	s.State = state.String()
-	s.Message, s.Next = aim.Split(message)
-	if object.Suspended() {
-		s.State, s.Next = engine.Suspended.String(), append(s.Next, "to resume it: "+aim.Command("windvane resume "+object.Arguments()))
+	unseen, err := object.UnseenInput(ctx, r.View.Client)
+	if unseen != "" {
+		state, message = engine.Working, "No controller has reported on the change to "+unseen+" yet."
 	}
+	s.ManagedBy, s.State, s.reported = object.String(), state.String(), state
+	s.Message, s.Next = r.Aim.Split(message)
+	if object.Suspended() {
+		s.State, s.Next = engine.Suspended.String(), append(s.Next, "to resume it: "+r.Aim.Command("windvane resume "+object.Arguments()))
+	}
+	return err
 }
 
 // objectState reads the conditions, which count only for the present generation and request to retry.

@@ -40,7 +40,9 @@ func (r *Reader) Wait(ctx context.Context, found *subject.Subject, timeout time.
 	begun := time.Now()
 	for now, credible := found, begun; ; {
 		s, err := r.summary(ctx, now)
-		if err != nil {
+		if isOutage(err) && now.Object != nil {
+			s.reported = engine.Working // its inputs could not be checked
+		} else if err != nil {
 			return nil, err
 		}
 		outcome := judge(found, now, s)
@@ -92,16 +94,20 @@ func awaitsRetry(s *subject.Subject) bool {
 // again returns nil if the subject has gone. It bears with an API server that is away for a while.
 func (r *Reader) again(ctx context.Context, before *subject.Subject) (*subject.Subject, error) {
 	now, err := before.Again(ctx, r.View.Client)
-	if err != nil && !kube.IsRefusal(err) && !apierrors.IsUnauthorized(err) {
+	if isOutage(err) {
 		return before, ctx.Err()
 	}
 	return now, err
 }
 
+func isOutage(err error) bool {
+	return err != nil && !kube.IsRefusal(err) && !apierrors.IsUnauthorized(err)
+}
+
 // judge returns nothing while the wait goes on.
 func judge(begun, now *subject.Subject, s *Status) Outcome {
 	if begun.Object != nil {
-		return judgeObject(begun.Object, now.Object)
+		return judgeObject(begun.Object, now.Object, s.reported)
 	}
 	awaited := begun.History.Head().Number
 	revision, head := now.History.Last(func(r *record.Revision) bool { return r.Number == awaited }), now.History.Head()
@@ -120,8 +126,8 @@ func judge(begun, now *subject.Subject, s *Status) Outcome {
 	return Failed
 }
 
-func judgeObject(begun, now *subject.Object) Outcome {
-	switch state, _ := objectState(now); {
+func judgeObject(begun, now *subject.Object, state engine.State) Outcome {
+	switch {
 	case now.Metadata.UID != begun.Metadata.UID || now.Metadata.Generation != begun.Metadata.Generation:
 		return Overtaken
 	case state == engine.Ready:

@@ -38,11 +38,8 @@ type Object struct {
 	Ref      kube.Ref          `json:"-"`
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	// Spec is the chart's values in an operator's own kind, so a field may be of any type.
-	Spec   spec `json:"spec"`
-	Status struct {
-		Conditions       conditions `json:"conditions"`
-		LastHandledRetry string     `json:"lastHandledRetry"`
-	} `json:"status"`
+	Spec   spec           `json:"spec"`
+	Status reportedStatus `json:"status"`
 }
 
 // Read returns nil if there is no such object.
@@ -103,6 +100,21 @@ func (o *Object) Suspended() bool {
 func (o *Object) Reported() bool {
 	ready := meta.FindStatusCondition(o.Status.Conditions, controller.ConditionReady)
 	return ready != nil && ready.ObservedGeneration == o.Metadata.Generation
+}
+
+// ReportedRevision returns what a Release or HelmRelease says of its highest revision.
+func (o *Object) ReportedRevision() (number int, chart, phase string) {
+	status := &o.Status
+	switch {
+	case o.Ref.Is(ReleaseKind()) && status.Operation != nil:
+		return status.Revision, status.Chart, status.Operation.Action + ": " + status.Operation.Phase
+	case o.Ref.Is(ReleaseKind()):
+		return status.Revision, status.Chart, ""
+	case o.Ref.Group == fluxGroup && len(status.History) > 0:
+		latest := status.History[0]
+		return latest.Version, latest.ChartName + "-" + latest.ChartVersion, ""
+	}
+	return 0, "", ""
 }
 
 // Dormant reports whether the object is a suspended HelmRelease, on which no controller reports.

@@ -210,38 +210,55 @@ func sortByName(subjects []*Subject) {
 }
 
 // All returns the Helm releases of a namespace, or with "" of all, with their
-// objects, and the Releases that have no Helm release there.
+// objects, and the objects that have no Helm release there.
 func All(ctx context.Context, client *kube.Client, namespace string) ([]*Subject, error) {
 	subjects, err := Releases(ctx, client, kube.Release{Namespace: namespace})
 	if err != nil {
 		return nil, err
 	}
-	claimed := map[record.Owner]*Subject{}
-	kinds := map[record.Owner]bool{record.NewOwner(ReleaseKind().GroupKind(), namespace, ""): true}
+	claimed, unclaimed := map[record.Owner]*Subject{}, map[kube.Release]*Subject{}
 	for _, s := range subjects {
-		if claim := s.History.Claim(); !claim.IsZero() {
+		if claim := s.History.Claim(); claim.IsZero() {
+			unclaimed[s.Release] = s
+		} else {
 			claimed[claim] = s
-			if claim.Name = ""; namespace == "" {
-				claim.Namespace = ""
-			}
-			kinds[claim] = true
 		}
 	}
-	for kind := range kinds {
+	for kind := range ownerKinds(claimed, namespace) {
 		objects, err := objectsLike(ctx, client, kind)
 		if err != nil {
 			return nil, err
 		}
 		for _, object := range objects {
-			if s := claimed[object.Owner()]; s != nil {
+			s := claimed[object.Owner()]
+			if s == nil && object.Ref.Group == fluxGroup && !object.Remote() {
+				s = unclaimed[object.Release()] // helm-controller claims none
+			}
+			if s != nil && s.Object == nil {
 				s.Object = object
-			} else if object.Ref.Is(ReleaseKind()) && kind.Namespace == namespace {
+			} else if kind.Namespace == namespace && object.checkServed() == nil {
 				subjects = append(subjects, &Subject{Release: object.Release(), Object: object})
 			}
 		}
 	}
 	sortByName(subjects)
 	return subjects, nil
+}
+
+// ownerKinds returns the kinds that may manage releases, each with the namespace to list it in and no name.
+// An operator's own kind is known only from a claim.
+func ownerKinds(claimed map[record.Owner]*Subject, namespace string) map[record.Owner]bool {
+	kinds := map[record.Owner]bool{
+		record.NewOwner(ReleaseKind().GroupKind(), namespace, ""):                               true,
+		record.NewOwner(schema.GroupKind{Group: fluxGroup, Kind: "HelmRelease"}, namespace, ""): true,
+	}
+	for claim := range claimed {
+		if claim.Name = ""; namespace == "" {
+			claim.Namespace = ""
+		}
+		kinds[claim] = true
+	}
+	return kinds
 }
 
 // Again reads the subject anew. It returns nil if its object has gone or, with no object, its records.

@@ -4,7 +4,10 @@ package release
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,6 +23,9 @@ import (
 
 // AllNamespaces stands for every namespace among the trusted ones.
 const AllNamespaces = "*"
+
+// recordRetry is when to read a record again that could not be had for the status.
+const recordRetry = 10 * time.Second
 
 // FrontEnd serves Release objects.
 type FrontEnd struct {
@@ -114,12 +120,12 @@ func ChartSource(spec *v1alpha1.ReleaseSpec) controller.ChartSource {
 }
 
 // Report implements controller.FrontEnd.
-func (FrontEnd) Report(_ context.Context, pass *controller.Pass, outcome *engine.Outcome, object client.Object) error {
+func (FrontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *engine.Outcome, object client.Object) error {
 	status := &asRelease(object).Status
 	status.ObservedGeneration, status.ReleaseName, status.LastHandledRetry = object.GetGeneration(), pass.Desired.Release.Name, pass.Desired.Retry
 	controller.SetConditions(&status.Conditions, outcome.Verdict, object.GetGeneration())
 	status.Inventory, status.Kept = kube.RefsToText(outcome.Memo.Inventory), kube.RefsToText(outcome.Memo.Kept)
-	status.Seals = outcome.Memo.Seals
+	status.Seals, status.ObservedInputs = outcome.Memo.Seals, observedInputs(pass)
 	if !outcome.Observed {
 		return nil
 	}
@@ -135,14 +141,48 @@ func (FrontEnd) Report(_ context.Context, pass *controller.Pass, outcome *engine
 		}
 		return nil
 	}
-	status.Revision = head.Number
-	if journal := head.Journal; journal != nil && journal.Chart.Name != "" {
-		status.Chart = journal.Chart.Name + "-" + journal.Chart.Version
-	}
+	status.Revision, status.Chart = head.Number, chartOf(ctx, pass, head)
 	if head.Unfinished() {
 		status.Operation = &v1alpha1.Operation{Action: string(head.Journal.Action), Phase: string(head.Journal.Phase), Failures: head.Journal.Attempts}
 	}
 	return nil
+}
+
+func observedInputs(pass *controller.Pass) (inputs []v1alpha1.ObservedInput) {
+	for ref, version := range pass.InputVersions() {
+		inputs = append(inputs, v1alpha1.ObservedInput{Kind: ref.Kind, Name: ref.Name, ResourceVersion: version})
+	}
+	slices.SortFunc(inputs, func(a, b v1alpha1.ObservedInput) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
+	return inputs
+}
+
+// recordedChart is the chart of a record that another tool has made.
+type recordedChart struct {
+	record types.UID
+	name   string
+}
+
+// chartOf names a revision's chart. A record with no journal is read, once. If that fails, the name is empty.
+func chartOf(ctx context.Context, pass *controller.Pass, revision *record.Revision) string {
+	if journal := revision.Journal; journal != nil && journal.Chart.Name != "" {
+		return journal.Chart.Name + "-" + journal.Chart.Version
+	}
+	known := controller.Remember[recordedChart](pass)
+	if known.record == revision.Live.UID {
+		return known.name
+	}
+	stored, err := pass.Record(ctx, revision)
+	if _, corrupt := errors.AsType[*record.CorruptError](err); err != nil && !corrupt {
+		pass.After(recordRetry)
+		return ""
+	}
+	*known = recordedChart{record: revision.Live.UID}
+	if err == nil && stored.Chart != nil && stored.Chart.Metadata != nil {
+		known.name = fmt.Sprintf("%.250s-%.250s", stored.Chart.Metadata.Name, stored.Chart.Metadata.Version)
+	}
+	return known.name
 }
 
 func memoOf(status *v1alpha1.ReleaseStatus) engine.Memo {

@@ -1,0 +1,86 @@
+package subject
+
+import (
+	"context"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/chartutil"
+	"github.com/go-logr/logr"
+	"github.com/opencontainers/go-digest"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/windvane-dev/windvane/internal/controller"
+	"github.com/windvane-dev/windvane/internal/kube"
+)
+
+// UnseenInput names an input that has changed since the object's status was written, which its generation does not
+// tell. It is empty if there is none, as far as the inputs may be read.
+func (o *Object) UnseenInput(ctx context.Context, c *kube.Client) (string, error) {
+	if !o.Reported() || o.Suspended() {
+		return "", nil
+	} else if o.Ref.Group == fluxGroup {
+		return o.unseenFluxValues(ctx, c)
+	} else if !o.Ref.Is(ReleaseKind()) {
+		return "", nil
+	}
+	for _, input := range o.Status.ObservedInputs {
+		ref := kube.NewRef(kube.Secret.GroupVersion().WithKind(input.Kind), o.Ref.Namespace, input.Name)
+		switch live, err := c.Metadata(ctx, ref); {
+		case apierrors.IsForbidden(err):
+		case err != nil:
+			return "", err
+		case live == nil && input.ResourceVersion != "", live != nil && live.ResourceVersion != input.ResourceVersion:
+			return ref.String(), nil
+		}
+	}
+	return "", nil
+}
+
+// unseenFluxValues goes by the digest of the values, which a HelmRelease is sure to have noted only while it is Ready.
+func (o *Object) unseenFluxValues(ctx context.Context, c *kube.Client) (string, error) {
+	var spec helmv2.HelmReleaseSpec
+	noted := digest.Digest(o.Status.LastAttemptedConfigDigest)
+	if noted == "" || !controller.IsReady(o.Status.Conditions, o.Metadata.Generation) {
+		return "", nil
+	}
+	malformed := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Spec, &spec) != nil
+	if malformed || len(spec.ValuesFrom) == 0 || (spec.Upgrade != nil && spec.Upgrade.PreserveValues) {
+		return "", nil
+	}
+	reader, inline := &valuesReader{from: c}, helmv2.HelmRelease{Spec: spec}.GetValues()
+	values, unusable := chartutil.ChartValuesFromReferences(ctx, logr.Discard(), reader, o.Ref.Namespace, inline, spec.ValuesFrom...)
+	switch {
+	case apierrors.IsForbidden(reader.err):
+		return "", nil
+	case reader.err != nil:
+		return "", reader.err
+	case unusable == nil && chartutil.VerifyValues(noted, values):
+		return "", nil
+	}
+	return "what valuesFrom names", nil
+}
+
+// valuesReader serves Flux's library, which only ever calls Get.
+type valuesReader struct {
+	client.Client
+	from *kube.Client
+	err  error
+}
+
+func (r *valuesReader) Get(ctx context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+	kind := kube.ConfigMap
+	if _, isSecret := into.(*corev1.Secret); isSecret {
+		kind = kube.Secret
+	}
+	live, err := r.from.Get(ctx, kube.NewRef(kind, key.Namespace, key.Name), into)
+	if err != nil {
+		r.err = err
+	} else if live == nil {
+		return apierrors.NewNotFound(schema.GroupResource{}, key.Name)
+	}
+	return err
+}
