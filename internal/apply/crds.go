@@ -64,6 +64,8 @@ const (
 type DefinitionResult struct {
 	// Missing and Outdated are the objects that the mode left so.
 	Missing, Outdated []kube.Ref
+	// MissingKinds are those that the missing CRDs define.
+	MissingKinds []schema.GroupVersionKind
 	// Upgraded says that an existing CRD was changed.
 	Upgraded bool
 	// Denied are the outdated CRDs that the account may not change.
@@ -168,7 +170,9 @@ func (p *definitionPass) applyDefinition(ctx context.Context, def definition, pa
 	case err != nil:
 		return err
 	case meta == nil && p.mode == LookOnly:
-		p.note(func(r *DefinitionResult) { r.Missing = append(r.Missing, def.ref) })
+		p.note(func(r *DefinitionResult) {
+			r.Missing, r.MissingKinds = append(r.Missing, def.ref), append(r.MissingKinds, def.kinds...)
+		})
 		return nil
 	case meta == nil:
 		object, err := parsed()

@@ -44,7 +44,7 @@ func (w *writer) dropsWhatApplyWouldKeep(ctx context.Context, object *Object, cu
 		return false, nil
 	}
 	fields, spec := current.live.Fields, podSpecOf(object)
-	losesAccount := fields.NamesAccount && spec != nil && spec["serviceAccountName"] == nil
+	losesAccount := fields.NamesAccount && spec != nil && isEmpty(spec["serviceAccountName"])
 	// A dry run cannot gather the fields of other Helm tools first, as a write does.
 	if !fields.Shared && !losesAccount && (!fields.Scattered || !w.previewing) {
 		return false, nil

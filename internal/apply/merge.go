@@ -47,6 +47,9 @@ func mergeMap(shape strategicpatch.LookupPatchMeta, wanted map[string]any, forme
 	for key, value := range wanted {
 		merged[key] = mergeField(shape, key, value, former, live[key])
 	}
+	if shape != nil && isEmpty(merged["serviceAccountName"]) && wanted["serviceAccount"] == nil && !isEmpty(live["serviceAccountName"]) {
+		delete(merged, "serviceAccount") // the API server would copy this former name of the field back
+	}
 	return merged
 }
 
@@ -62,9 +65,6 @@ func dropField(shape strategicpatch.LookupPatchMeta, merged map[string]any, key 
 	}
 	if merged[key] = rest; isEmpty(rest) {
 		delete(merged, key)
-	}
-	if key == "serviceAccountName" {
-		delete(merged, "serviceAccount") // the API server would copy this former name of the field back
 	}
 }
 

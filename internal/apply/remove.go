@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/record"
 )
 
 // Removal is one pass at deleting objects, and what came of it.
@@ -47,10 +48,14 @@ type Keeping struct {
 	Why string
 }
 
-func (k Keeping) String() string { return k.Ref.String() + " (" + k.Why + ")" }
+// NoteKept adds what was kept to a journal.
+func (r *Removal) NoteKept(journal *record.Journal) {
+	for _, kept := range r.Kept {
+		journal.Keep(kept.Ref, kept.Why)
+	}
+}
 
-// KeptRefs returns the objects that were kept.
-func (r *Removal) KeptRefs() (refs []kube.Ref) {
+func (r *Removal) keptRefs() (refs []kube.Ref) {
 	for _, kept := range r.Kept {
 		refs = append(refs, kept.Ref)
 	}
@@ -89,7 +94,7 @@ func (t *Target) Remove(ctx context.Context, refs []kube.Ref, removal *Removal) 
 	t.View.Follow(ctx, refs)
 	var mu sync.Mutex
 	for _, batch := range batches(refs, func(ref kube.Ref) kube.Ref { return ref }) {
-		staying := slices.Concat(removal.Staying, removal.KeptRefs())
+		staying := slices.Concat(removal.Staying, removal.keptRefs())
 		_ = inParallel(batch, func(ref kube.Ref) error { // each error is kept as a Blocker
 			result, err := t.remove(ctx, ref, removal, staying)
 			mu.Lock()

@@ -7,7 +7,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -54,20 +53,20 @@ func bindsAccount(binding *rbacv1.RoleBinding, account kube.Account) bool {
 }
 
 // removeLast deletes what lastToGo named. Each deletion may take the right to the next with it.
-func (s *step) removeLast(ctx context.Context, revision *record.Revision, last []kube.Ref) (kept []apply.Keeping, left []kube.Ref, err error) {
+func (s *step) removeLast(ctx context.Context, revision *record.Revision, last []kube.Ref) (left []kube.Ref, err error) {
 	for _, ref := range last {
 		removal := s.newRemoval(revision)
 		s.target.Remove(ctx, []kube.Ref{ref}, removal)
-		kept = append(kept, removal.Kept...)
+		removal.NoteKept(revision.Journal)
 		for _, blocker := range removal.Blocked {
 			if kube.IsRefusal(blocker.Err) {
 				left = append(left, ref)
 			} else if blocker.Err != nil {
-				return nil, nil, blocker.Err
+				return nil, blocker.Err
 			}
 		}
 	}
-	return kept, left, nil
+	return left, nil
 }
 
 // isStranded reports whether the acting account is gone, or going with its

@@ -80,6 +80,9 @@ func (s *step) apisToRenderWith(served *kube.Discovery, hidden []schema.GroupVer
 			}
 		}
 	}
+	for _, kind := range s.comingKinds {
+		apis = append(apis, kind.GroupVersion().String(), kind.GroupVersion().String()+"/"+kind.Kind)
+	}
 	for _, kind := range hidden {
 		version := kind.GroupVersion().String()
 		apis = slices.DeleteFunc(apis, func(api string) bool { return api == version+"/"+kind.Kind || api == version+"/Scale" })

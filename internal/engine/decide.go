@@ -38,6 +38,7 @@ var wantedRules = []rule{
 	takeOverDeadHolder,
 	serveRetryRequest,
 	stallOnUnknownHook,
+	stallOnOvertakenHook,
 	failWhenCancelled,
 	startForNewInputs,
 	carryOnPendingOperation,
@@ -232,6 +233,19 @@ func stallOnUnknownHook(o *observation) *decision {
 		return do(actFailUnknown, head)
 	}
 	return rest(o.failureVerdict(head.Journal, "See what it has done before it runs again.").suggest("to run it again", o.desired.Remedies.Retry))
+}
+
+// stallOnOvertakenHook: a `helm rollback` after a failed migration is no request to run that again.
+func stallOnOvertakenHook(o *observation) *decision {
+	last := o.history.Installed().Last(func(r *record.Revision) bool { return r.Journal != nil && r.Journal.Action != "" })
+	if last == o.history.Head() || o.desired.isCommand() || !o.made(last) || !last.Journal.Abandoned || o.retryAsked(last) {
+		return nil
+	}
+	if o.desired.MayRerun(last.Journal) && !last.Journal.HasHook(record.HookUnknown) {
+		return nil
+	}
+	message := fmt.Sprintf("Another tool has replaced revision %d, in which a Job or Pod did not succeed. That may have done part of its work, so it is not run again unasked.", last.Number)
+	return rest(stalled(ReasonHookFailed, message).suggest("to run it again", o.desired.Remedies.Retry))
 }
 
 // failWhenCancelled does so only where a rollback will follow. Any other upgrade is left to be resumed.

@@ -12,6 +12,8 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
@@ -63,6 +65,8 @@ type step struct {
 	lookedUp lookups
 	// apis is a digest of the cluster's APIs, if the release follows them.
 	apis string
+	// comingKinds are those of the CRDs that a preview does not create, and renders as if it had.
+	comingKinds []schema.GroupVersionKind
 	// deadline, if set, is the latest that the next step may come.
 	deadline time.Duration
 	out      Outcome
@@ -151,7 +155,7 @@ func (s *step) finish(ctx context.Context, verdict *Verdict) Outcome {
 			out.HeadPayload, out.HeadContent = s.inHand(head)
 			out.Begun = s.seen.made(head) && s.seen.holds(head) && s.seen.comparison != differs
 			if head != nil && head.Journal != nil {
-				out.HandedOver = describeHandedOver(head.Journal)
+				out.HandedOver, out.Kept = describeHandedOver(head.Journal), head.Journal.DescribeKept()
 			}
 		}
 	}

@@ -87,9 +87,8 @@ type headMemory struct {
 	// unhealthy is how far a deployed release has come back since it was last healthy.
 	unhealthy record.Rollout
 	drift     map[kube.ID]*driftMemory
-	// gone, kept and last are an uninstall's: what it has seen go, what it has left, and what must go last.
+	// gone and last are an uninstall's: what it has seen go, and what must go last.
 	gone map[kube.ID]bool
-	kept []apply.Keeping
 	last []kube.Ref
 }
 

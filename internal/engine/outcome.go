@@ -112,7 +112,9 @@ type Outcome struct {
 	Drift []string
 	// HandedOver names, for each object that has some, the fields that are left to their other writers.
 	HandedOver []string
-	Memo       Memo
+	// Kept names each object that has left the chart and stays, with the reason.
+	Kept []string
+	Memo Memo
 	// Events are what happened in this step.
 	Events []Event
 	// Phases are those that ended in this step.

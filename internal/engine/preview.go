@@ -186,11 +186,12 @@ func (s *step) previewTakeover(ctx context.Context, out *Preview, objects []*app
 }
 
 func (s *step) previewProposal(ctx context.Context, out *Preview) error {
-	p, err := s.propose(ctx)
-	if err != nil {
+	if err := s.previewDefinitions(ctx, out, s.desired.OperationFor(nextAction(s.seen.history)).CRDs); err != nil {
 		return err
 	}
-	if err := s.previewDefinitions(ctx, out, s.desired.OperationFor(p.action).CRDs); err != nil {
+	s.comingKinds = out.Definitions.MissingKinds
+	p, err := s.propose(ctx)
+	if err != nil {
 		return err
 	}
 	if len(p.unserved) > 0 && len(out.Definitions.Missing)+len(out.Definitions.Outdated) == 0 {
@@ -240,10 +241,9 @@ func (s *step) previewChanges(ctx context.Context, out *Preview, objects []*appl
 		}
 		out.Pruned = append(out.Pruned, doomed.Ref)
 	}
-	out.Kept, out.WhyKept = removal.KeptRefs(), map[kube.Ref]string{}
-	for _, kept := range removal.Kept {
-		out.WhyKept[kept.Ref] = kept.Why
-	}
+	var after record.Journal
+	removal.NoteKept(&after)
+	out.Kept, out.WhyKept = after.Kept, after.WhyKept
 	return s.previewObjects(ctx, out, s.target.Previewer(objects, s.former(out.Revision)), objects)
 }
 

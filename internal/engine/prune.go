@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"strings"
 
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -36,11 +37,18 @@ func (s *step) prune(ctx context.Context, revision *record.Revision, hooks []*he
 			return apply.Explain(blocker.Ref, blocker.Err)
 		}
 	}
-	newly := slices.DeleteFunc(slices.Clone(removal.Kept), func(kept apply.Keeping) bool { return slices.Contains(journal.Kept, kept.Ref) })
-	if len(newly) > 0 {
-		s.tell(ReasonKept, "No longer in the chart, and kept: "+list(newly)+".")
+	before := sets.New(journal.Kept...)
+	journal.Leftover, journal.Kept, journal.WhyKept = nil, nil, nil
+	removal.NoteKept(journal)
+	var newly []string
+	for i, line := range journal.DescribeKept() {
+		if !before.Has(journal.Kept[i]) {
+			newly = append(newly, line)
+		}
 	}
-	journal.Leftover, journal.Kept = nil, removal.KeptRefs()
+	if len(newly) > 0 {
+		s.tell(ReasonKept, "No longer in the chart, and kept: "+strings.Join(newly, ", ")+".")
+	}
 	return nil
 }
 

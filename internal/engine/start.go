@@ -43,6 +43,9 @@ func (s *step) start(ctx context.Context) (*Verdict, error) {
 	if err != nil {
 		return nil, s.refuse(ctx, err)
 	}
+	for _, warning := range p.rendered.Warnings {
+		s.warn(ReasonValuesUnchecked, warning)
+	}
 	journal, err := s.journalFor(ctx, p, next.content)
 	if err != nil {
 		return nil, err

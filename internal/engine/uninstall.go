@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
@@ -46,7 +47,7 @@ func (s *step) beginUninstall(ctx context.Context) error {
 	journal.NoHooks = history.Installed().Last(mayHaveApplied) == nil
 	if before := head.Journal; before != nil {
 		journal.Seal, journal.Chart, journal.Sensitive, journal.Inputs.Config = before.Seal, before.Chart, before.Sensitive, before.Inputs.Config
-		journal.SecretsRead = before.SecretsRead
+		journal.SecretsRead, journal.WhyKept = before.SecretsRead, before.WhyKept
 	}
 	head.Journal, head.Owner = journal, s.claim()
 	return s.setStatus(ctx, head, common.StatusUninstalling, underWay(record.Uninstall))
@@ -142,7 +143,7 @@ func (s *step) deleteObjects(ctx context.Context, revision *record.Revision) (*V
 	for _, group := range [][]kube.Ref{custom, without(refs, custom)} {
 		removal := s.newRemoval(revision)
 		s.target.Remove(ctx, group, removal)
-		journal.Kept, s.head.kept = append(journal.Kept, removal.KeptRefs()...), append(s.head.kept, removal.Kept...)
+		removal.NoteKept(journal)
 		if verdict, err := s.answerBlockers(ctx, revision, removal.Blocked); verdict != nil || err != nil || journal.Failure != nil {
 			return verdict, err
 		}
@@ -191,19 +192,6 @@ func (s *step) answerBlockers(ctx context.Context, revision *record.Revision, bl
 	return verdict, nil
 }
 
-// explainKept gives each object that an uninstall has kept its reason, as far as this process knows it.
-func (s *step) explainKept(refs []kube.Ref) []apply.Keeping {
-	reasons := map[kube.Ref]string{}
-	for _, kept := range s.head.kept {
-		reasons[kept.Ref] = kept.Why
-	}
-	explained := make([]apply.Keeping, len(refs))
-	for i, ref := range refs {
-		explained[i] = apply.Keeping{Ref: ref, Why: cmp.Or(reasons[ref], "it was kept earlier")}
-	}
-	return explained
-}
-
 // retire deletes a record of an uninstalled release or, if its history is to be kept, closes it.
 func (s *step) retire(ctx context.Context, revision *record.Revision) error {
 	switch {
@@ -234,13 +222,13 @@ func (s *step) finishUninstall(ctx context.Context, revision *record.Revision) (
 			return nil, err
 		}
 	}
-	kept, left, err := s.removeLast(ctx, revision, last)
+	left, err := s.removeLast(ctx, revision, last)
 	if err != nil {
 		return nil, err
 	}
 	message := fmt.Sprintf("Uninstalled Helm release %s.", s.desired.Release)
-	if kept = append(s.explainKept(revision.Journal.Kept), kept...); len(kept) > 0 {
-		message += " Kept: " + list(kept) + "."
+	if kept := revision.Journal.DescribeKept(); len(kept) > 0 {
+		message += " Kept: " + strings.Join(kept, ", ") + "."
 	}
 	s.tell(ReasonUninstalled, message)
 	if len(left) > 0 {

@@ -44,6 +44,12 @@ func (r *Runner) create(ctx context.Context, step Step, run *record.HookRun) err
 		} else if ttl, ok := object.Field("spec", "ttlSecondsAfterFinished").(int64); ok {
 			object.Set(max(ttl, shortestTTL), "spec", "ttlSecondsAfterFinished")
 		}
+		// Nothing else would keep a process that has been frozen from running it again.
+		if object.Field("metadata", "annotations", kube.HeldAnnotation) == nil {
+			if err := r.save(ctx); err != nil {
+				return err
+			}
+		}
 	}
 	live, err := r.place(ctx, step, object, token)
 	if err != nil {

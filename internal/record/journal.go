@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -98,6 +99,8 @@ type Journal struct {
 	Leftover []kube.Ref `json:"leftover,omitempty"`
 	// Kept lists the objects that have left the chart but were not deleted.
 	Kept []kube.Ref `json:"kept,omitempty"`
+	// WhyKept gives the reason for each, as a clause.
+	WhyKept map[kube.Ref]string `json:"whyKept,omitempty"`
 	// DataKeys lists the Secrets that a workload used with its claims before it left the chart. They are not pruned.
 	DataKeys []kube.Ref `json:"dataKeys,omitempty"`
 	// Shared holds, for each object that has some, the fields that others write too.
@@ -110,6 +113,22 @@ type SharedFields struct {
 	HandedOver []string `json:"handedOver,omitempty"`
 	// Repaired were set by a program, and have been restored once.
 	Repaired []string `json:"repaired,omitempty"`
+}
+
+// Keep notes an object that was not deleted, and why.
+func (j *Journal) Keep(ref kube.Ref, why string) {
+	if j.WhyKept == nil {
+		j.WhyKept = map[kube.Ref]string{}
+	}
+	j.Kept, j.WhyKept[ref] = append(j.Kept, ref), why
+}
+
+// DescribeKept names each object that was kept, with the reason.
+func (j *Journal) DescribeKept() (lines []string) {
+	for _, ref := range j.Kept {
+		lines = append(lines, ref.String()+" ("+cmp.Or(j.WhyKept[ref], "it was kept earlier")+")")
+	}
+	return lines
 }
 
 // Share notes the fields of an object that others write too.
@@ -341,7 +360,7 @@ func (j *Journal) Encode() (string, error) {
 		text, err = json.Marshal(&stored)
 	}
 	if len(text) > maxJournal { // a record that cannot be written would lock the release
-		stored.Shared = nil
+		stored.Shared, stored.WhyKept = nil, nil
 		text, err = json.Marshal(&stored)
 	}
 	return string(text), err

@@ -199,3 +199,18 @@ func TestMoreHooksThanAJournalHoldsAreRefusedBeforeAnyRuns(t *testing.T) {
 	w.AwaitStalled(shop, "RenderFailed", "uninstall", "limit of 500")
 	w.WantHistory(shop)
 }
+
+func TestAHelmRollbackAfterAFailedMigrationDoesNotRunItAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.deploy(shop, chart(service))
+	w.Pods.Finish(node.Named("migrate"), 1)
+	w.ask(shop, chart(settings, job(hookAt("pre-upgrade"), "backoffLimit: 0")))
+	w.AwaitStalled(shop, "HookFailed")
+	w.Helm3("rollback", shop, "1").Run()
+	stalled := w.AwaitStalled(shop, "Another tool has replaced revision 2")
+	w.WantStarts("migrate", 1)
+	w.Pods.Release(node.Named("migrate"))
+	w.follow(stalled.Message, "to run it again")
+	w.AwaitReady(shop)
+}
