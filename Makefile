@@ -12,8 +12,9 @@ PACKAGES ?= ./...
 KILLS ?= 500
 SEED ?= 1
 LIMIT ?= 30m
+HISTORIES ?= 2000
 
-.PHONY: build tools sandbox-tools generate check-generated test sweep chaos lint demo sandbox bench image dist FORCE
+.PHONY: build tools sandbox-tools generate check-generated test sweep chaos differential lint demo sandbox bench image dist FORCE
 
 build:
 	go build -ldflags '-s -w' -o $(WINDVANE) ./cmd/windvane
@@ -49,6 +50,9 @@ sweep: build sandbox-tools
 
 chaos: build sandbox-tools
 	cd test/chaos && WINDVANE_BINARY=$(WINDVANE) go test -timeout 0 -v $(TESTFLAGS) -kills $(KILLS) -seed $(SEED) -limit $(LIMIT)
+
+differential: build sandbox-tools
+	cd test/differential && WINDVANE_BINARY=$(WINDVANE) go test -timeout 0 -v -run TestHistories $(TESTFLAGS) -histories $(HISTORIES) -seed $(SEED)
 
 # golangci-lint caches findings with their paths. From a shared cache, those of another checkout would come back
 # and match other rules in .golangci.yml.

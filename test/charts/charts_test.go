@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/test/harness"
+	"github.com/windvane-dev/windvane/test/snapshot"
 )
 
 const chartsVariable = "WINDVANE_CHARTS"
@@ -68,7 +69,7 @@ type trial struct {
 type stage struct{ name, version, values string }
 
 // life is what is in the cluster after each stage, and then after the deletion.
-type life []snapshot
+type life []snapshot.Fields
 
 func (c *trial) run() {
 	c.Scenario = suite.Scenario(c.t)
@@ -81,10 +82,10 @@ func (c *trial) run() {
 	fresh, taken := c.fresh(), c.takenOver()
 
 	// Helm has now installed it twice, which shows what is random.
-	random := helm[0].differences(taken[0], nil)
+	random := helm[0].Differences(taken[0])
 	for i, stage := range append(c.stages, stage{name: "deleted"}) {
-		for how, got := range map[string]snapshot{"fresh": fresh[i], "taken over": taken[i]} {
-			for _, path := range helm[i].differences(got, random) {
+		for how, got := range map[string]snapshot.Fields{"fresh": fresh[i], "taken over": taken[i]} {
+			for _, path := range differences(helm[i], got, random) {
 				c.t.Errorf("%s, %s: %s is %.200q, and with Helm %.200q", how, stage.name, path, got[path], helm[i][path])
 			}
 		}
@@ -144,7 +145,7 @@ func (c *trial) takenOver() life {
 	if err := c.CheckHistory(c.release, "deployed"); err != nil {
 		c.t.Errorf("the takeover made a revision: %v", err)
 	}
-	for _, path := range installed.differences(c.snapshot(), nil) {
+	for _, path := range installed.Differences(c.snapshot()) {
 		c.t.Errorf("the takeover changed %s", path)
 	}
 	if now := c.pods(); !maps.Equal(pods, now) {
@@ -153,7 +154,7 @@ func (c *trial) takenOver() life {
 	return c.upgradeAndDelete(installed)
 }
 
-func (c *trial) upgradeAndDelete(installed snapshot) life {
+func (c *trial) upgradeAndDelete(installed snapshot.Fields) life {
 	l := life{installed}
 	for _, upgrade := range c.stages[1:] {
 		c.deploy(upgrade, "pruneData: true") // as Helm does

@@ -2,10 +2,7 @@ package charts
 
 import (
 	"errors"
-	"fmt"
 	"io"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/test/harness"
+	"github.com/windvane-dev/windvane/test/snapshot"
 )
 
 type objectKey struct{ apiVersion, kind, namespace, name string }
@@ -65,21 +63,20 @@ func (c *trial) isGone(err error) bool {
 	return false
 }
 
-var allocated = regexp.MustCompile(`^Service .*\.(clusterIP|clusterIPs\[\d\]|nodePort|healthCheckNodePort)$`)
-
-// snapshot holds every field of a release's live objects, by object and path.
-type snapshot map[string]string
-
 // snapshot reads the objects and CRDs whole, and of the hooks only whether they exist.
-func (c *trial) snapshot() snapshot {
-	fields := snapshot{}
+func (c *trial) snapshot() snapshot.Fields {
+	fields := snapshot.Fields{}
 	for _, key := range slices.Concat(c.objects, c.crds, c.hooks) {
 		object := key.object()
 		if c.isGone(c.Client.Get(c.t.Context(), client.ObjectKeyFromObject(object), object)) || object.GetDeletionTimestamp() != nil {
 			continue
 		}
-		if fields[key.String()] = "present"; !slices.Contains(c.hooks, key) {
-			fields.add(key.String()+": ", withoutBookkeeping(object))
+		fields[key.String()] = "present"
+		if slices.Contains(c.hooks, key) {
+			continue
+		}
+		for path, value := range snapshot.Of(object) {
+			fields[key.String()+": "+path] = value
 		}
 	}
 	if history := c.History(c.release); len(history) > 0 {
@@ -90,47 +87,9 @@ func (c *trial) snapshot() snapshot {
 	return fields
 }
 
-// withoutBookkeeping takes out what the API server, Kubernetes' controllers and Windvane note for themselves.
-func withoutBookkeeping(object *unstructured.Unstructured) map[string]any {
-	delete(object.Object, "status")
-	for _, name := range []string{"managedFields", "resourceVersion", "uid", "generation", "creationTimestamp"} {
-		unstructured.RemoveNestedField(object.Object, "metadata", name)
-	}
-	annotations := object.GetAnnotations()
-	delete(annotations, "windvane.dev/applied")
-	delete(annotations, "deployment.kubernetes.io/revision")
-	if len(annotations) == 0 {
-		annotations = nil
-	}
-	object.SetAnnotations(annotations)
-	return object.Object
-}
-
-func (s snapshot) add(path string, value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		s[path] = "a map"
-		for key, child := range value {
-			s.add(path+"."+key, child)
-		}
-	case []any:
-		s[path] = "a list"
-		for i, child := range value {
-			s.add(fmt.Sprintf("%s[%d]", path, i), child)
-		}
-	default:
-		if s[path] = fmt.Sprintf("%#v", value); allocated.MatchString(path) && value != "None" {
-			s[path] = "allocated"
-		}
-	}
-}
-
-// differences returns the paths that only one snapshot has, or whose values differ and are not random.
-func (s snapshot) differences(other snapshot, random []string) []string {
-	both := maps.Clone(s)
-	maps.Copy(both, other)
-	maps.DeleteFunc(both, func(path, _ string) bool {
-		return s[path] == other[path] || (s[path] != "" && other[path] != "" && slices.Contains(random, path))
+// differences returns the paths that only one side has, or whose values differ and are not random.
+func differences(a, b snapshot.Fields, random []string) []string {
+	return slices.DeleteFunc(a.Differences(b), func(path string) bool {
+		return a[path] != "" && b[path] != "" && slices.Contains(random, path)
 	})
-	return slices.Sorted(maps.Keys(both))
 }

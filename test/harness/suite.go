@@ -100,6 +100,21 @@ func (s *Suite) start(ctx context.Context) (err error) {
 	return err
 }
 
+// Binary returns the path of the windvane binary, for a test that runs sandboxes of its own.
+func Binary(t *testing.T) string {
+	t.Helper()
+	root, err := sandbox.Root()
+	if err != nil {
+		t.Fatal(err)
+	}
+	(&Suite{root: root}).dependOnSources(t)
+	binary, err := buildBinary(t.Context(), root)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return binary
+}
+
 // buildBinary builds as `make build` does and to the same path, so an up-to-date binary is not linked again.
 func buildBinary(ctx context.Context, root string) (string, error) {
 	if binary := os.Getenv(binaryVariable); binary != "" {

@@ -1,0 +1,108 @@
+package differential
+
+import (
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const (
+	// refused is the path of a difference in which Windvane fails and Helm does not.
+	refused   = "refused"
+	likeFresh = "like-fresh"
+)
+
+// chosenDifferences holds, for each row of the table in docs/helm.md, which differences it explains.
+// A row with nil explains none here: no history meets it, or the judge has a rule of its own for it.
+var chosenDifferences = map[string]func(difference) bool{
+	likeFresh:             nil,
+	"unchanged-inputs":    nil,
+	"autoscaled-replicas": nil,
+	"crds-in-upgrades":    nil,
+	"own-marks": func(d difference) bool { // a snapshot has none of the annotations
+		return d.path == ".metadata.labels.app.kubernetes.io/managed-by" && d.helmHas() == "" && !d.step.chart.inManifest(d.name)
+	},
+	"headless-dropped": func(d difference) bool {
+		if d.windvane.before[service].fields[".spec.clusterIP"] != `"None"` || !d.step.chart.has(service) ||
+			strings.Contains(template(service, d.step.chart[service]), "clusterIP: None") {
+			return false
+		}
+		if d.path == refused {
+			return !d.recreate && strings.Contains(string(d.windvane.refusal), "spec.clusterIP")
+		}
+		return d.recreate && d.name == service && (d.path == identity || strings.Contains(d.path, theirs))
+	},
+	"namespace-stays": func(d difference) bool {
+		// Helm's rights never include a look into the Namespace.
+		return d.name == namespace && d.onlyWindvaneHasIt() && !*anyRights
+	},
+	"leaving-is-not-ready": func(d difference) bool {
+		before := d.windvane.before
+		return d.path == refused && d.step.chart.has(claim) && !before.has(claim) && before.holds(claim) &&
+			strings.Contains(string(d.windvane.refusal), "PersistentVolumeClaim NS/"+claim)
+	},
+	"others-stay": func(d difference) bool {
+		return strings.Contains(d.path, theirs) && d.windvaneHas() == d.windvane.before[d.name].fields[d.path] && d.windvaneHas() != ""
+	},
+	"filled-stays": func(d difference) bool {
+		return d.path == placeholder && d.isFilled(d.name) && d.windvaneHas() == `"`+filling+`"`
+	},
+	"data-stays": func(d difference) bool { return d.onlyWindvaneHasIt() && d.isLeavingData(d.name) },
+	"workload-data-stays": func(d difference) bool {
+		return d.onlyWindvaneHasIt() && d.isDataOfLeavingWorkload(d.name)
+	},
+	"hook-not-pruned": func(d difference) bool {
+		return d.onlyWindvaneHasIt() && d.step.chart[d.name].isHook() && d.former.has(d.name) && !d.former[d.name].isHook()
+	},
+}
+
+func (d difference) onlyWindvaneHasIt() bool { return d.path == existence && d.windvaneHas() != "" }
+
+// leaves reports whether an upgrade takes the object out of the chart.
+func (c *comparison) leaves(name string) bool {
+	return c.step.action == deploy && c.former.inManifest(name) && !c.step.chart.has(name)
+}
+
+func (c *comparison) isLeavingData(name string) bool {
+	return !c.pruneData && (name == claim || name == namespace) && c.leaves(name)
+}
+
+// isDataOfLeavingWorkload reports whether the object is a claim of a workload that leaves, or a Secret that it used with one.
+func (c *comparison) isDataOfLeavingWorkload(name string) bool {
+	before := c.windvane.before
+	if c.pruneData {
+		return false
+	}
+	if name == databaseClaim {
+		return c.leaves(database)
+	}
+	return name == secret && c.leaves(secret) && slices.ContainsFunc(c.cast(), func(workload string) bool {
+		hasClaim := (before[workload].mounts(claim) && before.has(claim)) || (workload == database && before.has(databaseClaim))
+		return c.leaves(workload) && hasClaim && before[workload].refersTo(".secretRef.name", secret)
+	})
+}
+
+// isFilled reports whether another writer has filled a value that the chart leaves empty.
+func (c *comparison) isFilled(name string) bool {
+	return c.step.chart.inManifest(name) && c.fresh[name].fields[placeholder] == `""` &&
+		c.windvane.before[name].fields[placeholder] == `"`+filling+`"`
+}
+
+func TestTheTableListsTheChosenDifferences(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../../docs/helm.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var rows []string
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\|").FindAllSubmatch(page, -1) {
+		rows = append(rows, string(row[1]))
+	}
+	slices.Sort(rows)
+	if known := slices.Sorted(maps.Keys(chosenDifferences)); !slices.Equal(rows, known) {
+		t.Errorf("the table has the rows\n%v\nand the test knows\n%v", rows, known)
+	}
+}
