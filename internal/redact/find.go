@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"sync"
 )
 
 // matchesPerByte bounds the work where secrets overlap without end. Past it, all of the text is masked.
@@ -71,6 +72,14 @@ func (s *Set) find(texts []string) [][]span {
 			p := h.partAt(at)
 			if secret, ok := n.within(p.text, at-p.start); ok {
 				found[p.of] = append(found[p.of], p.original(secret))
+			}
+		}
+	}
+	fragile := sync.OnceValue(s.fragileWords)
+	for _, p := range h.parts {
+		if strings.Contains(p.text, Mask) {
+			for _, remnant := range remnants(p.text, fragile()) {
+				found[p.of] = append(found[p.of], p.original(remnant))
 			}
 		}
 	}

@@ -16,6 +16,8 @@ import (
 	"unicode/utf8"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/windvane-dev/windvane/internal/kube/elide"
 )
 
 func masked(text string, secrets ...string) string {
@@ -176,5 +178,29 @@ func TestNoCutOfALongMessageShowsAPartOfASecret(t *testing.T) {
 		if got := set.Message("subject "+middle+" cause", 1800); strings.Contains(got, "zq") || !strings.HasPrefix(got, "subject") || !strings.HasSuffix(got, "cause") {
 			t.Errorf("got %q", got)
 		}
+	}
+}
+
+func TestWhatIsLeftOfASecretAfterItsQuotationsAreGoneIsMasked(t *testing.T) {
+	random, names := rand.New(rand.NewPCG(3, 4)), slices.Sorted(maps.Keys(escapes))
+	joints := []string{`"`, `"`, "'", " '", `\`, " ", "&", "<", "+", ": ", "\u00e4", "{", "&{", "}", "[", "]", ".A{", "\n"}
+	for range 3000 {
+		secret := "zq0"
+		for range 2 + random.IntN(8) {
+			secret += joints[random.IntN(len(joints))] + "zq" + strconv.Itoa(random.IntN(100))
+		}
+		text, used := secret, ""
+		for range random.IntN(3) {
+			name := names[random.IntN(len(names))]
+			text, used = escapes[name](text), used+" "+name
+		}
+		cut := elide.Values("denied: " + text + " is weak")
+		if got := masked(cut, secret); strings.Contains(got, "zq") || !strings.HasPrefix(got, "denied") {
+			t.Errorf("%q through%s is cut to %q, and masked as %q", secret, used, cut, got)
+		}
+	}
+	const refusal = "name: Invalid value: ***: a value must be short"
+	if got := masked(refusal, `{"a": "value"}`); got != refusal {
+		t.Errorf("got %q", got)
 	}
 }

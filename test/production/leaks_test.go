@@ -242,8 +242,10 @@ func TestNoMarkerShowsThroughAnyTemplateFunctionRefusalOrRestart(t *testing.T) {
 			}
 		}
 		printed["windvane status"] = s.printed("status", "-o", "json")
-		printed["helm history"] = s.Helm3("history", "lookup-denied").Run()
-		s.Must(holdsAll(printed["helm history"], "may not become"))
+		s.Eventually("a history between two retries", func() error {
+			printed["helm history"] = s.Helm3("history", "lookup-denied").Run()
+			return holdsAll(printed["helm history"], "may not become")
+		})
 		s.wantNoTelltale(printed)
 		s.wantNoTelltale(s.shownOf(c, names...))
 	}
