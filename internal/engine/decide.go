@@ -245,7 +245,7 @@ func stallOnOvertakenHook(o *observation) *decision {
 		return nil
 	}
 	message := fmt.Sprintf("Another tool has replaced revision %d, in which a Job or Pod did not succeed. That may have done part of its work, so it is not run again unasked.", last.Number)
-	return rest(stalled(ReasonHookFailed, message).suggest("to run it again", o.desired.Remedies.Retry))
+	return rest(stalled(ReasonHookFailed, message).suggest("to retry", o.desired.Remedies.Retry))
 }
 
 // failWhenCancelled does so only where a rollback will follow. Any other upgrade is left to be resumed.

@@ -86,7 +86,7 @@ func (d *Desired) RetriesAfter(rollback *record.Journal) bool {
 }
 
 func (o *observation) ranOnceVerdict(journal *record.Journal, note string) *Verdict {
-	return o.failureVerdict(journal, note, "It may have done part of its work, so it is not run again unasked.").suggest("to run it again", o.desired.Remedies.Retry)
+	return o.failureVerdict(journal, note, "It may have done part of its work, so it is not run again unasked.").suggest("to retry", o.desired.Remedies.Retry)
 }
 
 // watchRollout: of a rollout there is nothing to do again, only to watch. A counted retry is one more timeout.

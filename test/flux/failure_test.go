@@ -66,6 +66,8 @@ func TestSuspendingAndResumingRetriesAFailure(t *testing.T) {
 	s.start()
 	s.Pods.Finish(node.Named("shop-migrate"), 1)
 	s.want("shop")
+	s.awaitStalled("shop", "HookFailed", "not run again unasked")
+	s.patch("shop", `{"metadata": {"annotations": {"windvane.dev/rerun-failed-hooks": "true"}}}`)
 	s.awaitStalled("shop", "HookFailed", "It is not retried")
 	s.Pods.Release(node.Named("shop-migrate"))
 	s.suspend("shop")

@@ -57,7 +57,7 @@ func TestAFailedHookThatIsAllowedOneTryRunsAgainOnlyOnRequest(t *testing.T) {
 			w.staysAtStarts("migrate", 1, pastFirstRetry)
 
 			w.Pods.Release(node.Named("migrate"))
-			w.follow(stalled.Message, "to run it again")
+			w.follow(stalled.Message, "to retry")
 			w.AwaitReady(shop)
 			w.WantStarts("migrate", 2)
 			w.WantHistory(shop, "deployed")
@@ -153,7 +153,7 @@ func TestAFailedJobOfTheManifestIsNoSuccessOnceItsTTLHasRemovedIt(t *testing.T) 
 	w.Consistently("the failure", pastFirstRetry/2, func() error { return w.CheckHistory(shop, "failed") })
 
 	w.Pods.Release(node.Named("migrate"))
-	w.follow(stalled.Message, "to run it again")
+	w.follow(stalled.Message, "to retry")
 	w.AwaitReady(shop)
 	w.AwaitStarts("migrate", 2)
 }
@@ -211,6 +211,6 @@ func TestAHelmRollbackAfterAFailedMigrationDoesNotRunItAgain(t *testing.T) {
 	stalled := w.AwaitStalled(shop, "Another tool has replaced revision 2")
 	w.WantStarts("migrate", 1)
 	w.Pods.Release(node.Named("migrate"))
-	w.follow(stalled.Message, "to run it again")
+	w.follow(stalled.Message, "to retry")
 	w.AwaitReady(shop)
 }
