@@ -303,7 +303,11 @@ func TestARefusedChangeOfAPodShowsNoDiff(t *testing.T) {
 	s.Apply(s.ReleaseYAML("shop", "1.0.0", "values: {a: "+telltale+"-old}"))
 	s.AwaitReady("shop")
 
-	s.Apply(s.ReleaseYAML("shop", "1.0.0", "values: {a: "+telltale+"-new}"))
+	release := s.ReleaseYAML("shop", "1.0.0", "values: {a: "+telltale+"-new}")
+	diff := s.printed("diff", s.WriteFile("shop.yaml", release))
+	s.Must(holdsAll(diff, "pod updates may not change"))
+	s.wantNoTelltale(map[string]string{"the diff": diff})
+	s.Apply(release)
 	s.AwaitStalled("shop", "Pod "+s.Namespace+"/p", "change")
 	s.wantNoTelltale(s.shownOf(c, "shop"))
 }
