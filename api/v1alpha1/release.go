@@ -61,6 +61,8 @@ type ReleaseStatus struct {
 	Inventory []string `json:"inventory,omitempty"`
 	// Kept lists, in the same form, the objects that have left the chart and were not deleted.
 	Kept []string `json:"kept,omitempty"`
+	// KeptReasons says why each of those stays.
+	KeptReasons []string `json:"keptReasons,omitempty"`
 	// Seals are digests that prove the records unforged, where those lie outside the object's namespace.
 	Seals []string `json:"seals,omitempty"`
 	// Drift describes the objects that differ from the manifest and have been left so.

@@ -52,6 +52,7 @@ type ReleaseSpec struct {
 	// +kubebuilder:default=true
 	Wait *bool `json:"wait,omitempty"`
 	// OnFailure is Retry (the same revision from the failed step, for ever), Rollback (once for each input) or Halt.
+	// A hook that its chart allows one try is retried only with RerunFailedHooks.
 	// +kubebuilder:default=Retry
 	// +kubebuilder:validation:Enum=Retry;Rollback;Halt
 	OnFailure string `json:"onFailure,omitempty"`

@@ -382,6 +382,11 @@ func (in *ReleaseStatus) DeepCopyInto(out *ReleaseStatus) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.KeptReasons != nil {
+		in, out := &in.KeptReasons, &out.KeptReasons
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Seals != nil {
 		in, out := &in.Seals, &out.Seals
 		*out = make([]string, len(*in))

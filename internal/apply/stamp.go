@@ -132,22 +132,3 @@ func (o *Object) seal() error {
 	o.Set(o.Applied, "metadata", "annotations", kube.AppliedAnnotation)
 	return nil
 }
-
-// SecretData returns the values of the Secrets among objects, decoded.
-func SecretData(objects []*Object) []any {
-	var values []any
-	for _, object := range objects {
-		if !object.Ref.Is(kube.Secret) {
-			continue
-		}
-		values = append(values, object.Body["stringData"], object.Body["data"])
-		encoded, _ := object.Body["data"].(map[string]any)
-		for _, value := range encoded {
-			text, _ := value.(string)
-			if plain, err := base64.StdEncoding.DecodeString(text); err == nil {
-				values = append(values, string(plain))
-			}
-		}
-	}
-	return values
-}

@@ -69,17 +69,20 @@ func (s *step) removeLast(ctx context.Context, revision *record.Revision, last [
 	return left, nil
 }
 
-// isStranded reports whether the acting account is gone, or going with its
-// namespace. Its rights will not come back, and the controller's are not lent.
+// isStranded reports whether the acting account is gone or going, and the release with it: the chart holds the account,
+// or the release's namespace is going too. Any other release would be left running, so its deletion waits for the rights.
 func (s *step) isStranded(ctx context.Context) bool {
 	account := s.view.Account
 	if account.IsOwn() {
 		return false
 	}
-	own := s.view.As(kube.Account{})
-	if live, err := own.Look(ctx, kube.NewRef(kube.Namespace, "", account.Namespace)); err == nil && (live == nil || live.Deleting) {
-		return true
+	isGoing := func(ref kube.Ref) bool {
+		live, err := s.view.As(kube.Account{}).Look(ctx, ref)
+		return err == nil && (live == nil || live.Deleting)
 	}
-	live, err := own.Look(ctx, kube.NewRef(kube.ServiceAccount, account.Namespace, account.Name))
-	return err == nil && live == nil
+	self := kube.NewRef(kube.ServiceAccount, account.Namespace, account.Name)
+	if !isGoing(kube.NewRef(kube.Namespace, "", account.Namespace)) && !isGoing(self) {
+		return false
+	}
+	return slices.Contains(s.desired.Memo.Inventory, self) || isGoing(kube.NewRef(kube.Namespace, "", s.desired.Release.Namespace))
 }

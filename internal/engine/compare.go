@@ -120,7 +120,19 @@ func (s *step) renderedAsUpgrade(revision *record.Revision) bool {
 
 // matchesFreshRender reports whether a record holds what the desired inputs
 // give, apart from what varies between two renders.
+// Versions of Helm read a chart's null defaults differently, and any of them may have made the record.
 func (s *step) matchesFreshRender(ctx context.Context, revision *record.Revision, content *record.Content) (bool, error) {
+	defer func() { s.nulls = render.NullsAsHelm3 }()
+	for _, nulls := range render.ReadingsOf(s.desired.Chart.Helm) {
+		s.nulls = nulls
+		if matches, err := s.matchesReading(ctx, revision, content); matches || err != nil {
+			return matches, err
+		}
+	}
+	return false, nil
+}
+
+func (s *step) matchesReading(ctx context.Context, revision *record.Revision, content *record.Content) (bool, error) {
 	if wanted := s.desired.Chart.Helm.Metadata; content.ChartName().Name != wanted.Name || content.ChartName().Version != wanted.Version {
 		return false, nil
 	}

@@ -31,11 +31,12 @@ type Preview struct {
 	// Applied is each object of the manifest, changed or not.
 	Applied []ObjectPreview
 	// Definitions says which of the chart's crds/ would be created (Missing) and upgraded (Outdated).
-	Definitions  apply.DefinitionResult
-	Pruned, Kept []kube.Ref
-	// WhyKept gives the reason for each of Kept.
-	WhyKept map[kube.Ref]string
-	Hooks   []hook.Step
+	Definitions apply.DefinitionResult
+	Pruned      []kube.Ref
+	Kept        []apply.Keeping
+	// Warnings say what the render left unchecked.
+	Warnings []string
+	Hooks    []hook.Step
 	// Secrets holds all that is known to be secret, of these inputs and of the revisions before.
 	Secrets redact.Set
 	// Values are those of these inputs and of the revisions before.
@@ -107,16 +108,7 @@ func (s *step) learnHistory(ctx context.Context, out *Preview) error {
 		} else if err != nil {
 			return err
 		}
-		values := s.plans[revision.Live.UID].content.Config
-		out.Values = append(out.Values, values)
-		if revision.Journal != nil && revision.Journal.Sensitive {
-			// What came from a Secret then is not known now: it may be any value that has gone since.
-			now := map[string]bool{}
-			for _, leaf := range redact.Leaves(s.desired.Values) {
-				now[leaf] = len(s.desired.Secrets) > 0
-			}
-			s.secrets.set.Add(slices.DeleteFunc(redact.Leaves(values), func(leaf string) bool { return now[leaf] })...)
-		}
+		out.Values = append(out.Values, s.plans[revision.Live.UID].content.Config)
 	}
 	return nil
 }
@@ -201,6 +193,7 @@ func (s *step) previewProposal(ctx context.Context, out *Preview) error {
 	if err != nil {
 		return err
 	}
+	out.Warnings = p.rendered.Warnings
 	out.Action, out.Revision, out.Hooks = p.action, p.number, stillToRun(slices.Concat(p.pre, p.post), journal.Hooks)
 	return s.previewChanges(ctx, out, p.objects, journal, p.rendered.Hooks)
 }
@@ -241,9 +234,7 @@ func (s *step) previewChanges(ctx context.Context, out *Preview, objects []*appl
 		}
 		out.Pruned = append(out.Pruned, doomed.Ref)
 	}
-	var after record.Journal
-	removal.NoteKept(&after)
-	out.Kept, out.WhyKept = after.Kept, after.WhyKept
+	out.Kept = removal.Kept
 	return s.previewObjects(ctx, out, s.target.Previewer(objects, s.former(out.Revision)), objects)
 }
 

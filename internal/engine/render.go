@@ -44,7 +44,7 @@ func (s *step) renderWithout(ctx context.Context, revision int, isUpgrade bool, 
 	}
 	var mu sync.Mutex
 	result, err := s.engine.renderer.Render(ctx, render.Request{
-		Chart: desired.Chart, Values: desired.Values, Options: desired.Render, PostRenderers: desired.PostRenderers,
+		Chart: desired.Chart, Values: desired.Values, Options: desired.Render, PostRenderers: desired.PostRenderers, Nulls: s.nulls,
 		Name: desired.Release.Name, Namespace: desired.Release.Namespace, Revision: revision, IsUpgrade: isUpgrade,
 		KubeVersion: served.KubeVersion, APIVersions: s.apisToRenderWith(served, hidden.kinds),
 		Lookup: func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {

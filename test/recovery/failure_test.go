@@ -27,7 +27,7 @@ func TestAFailedHookIsRetriedInTheSameRevisionWithItsEarlierHooksKept(t *testing
 	s := newShop(t)
 	s.installed()
 	s.Pods.Finish(node.Named(migrate), 7)
-	s.want("values: {tag: v2, policy: hook-succeeded}")
+	s.want("values: {tag: v2, policy: hook-succeeded}", "rerunFailedHooks: true")
 	s.AwaitStalled("shop", "HookFailed", "pre-upgrade hook Job "+s.Namespace+"/shop-migrate failed", "exit code 7",
 		"Retrying in 10s", "kubectl logs -n "+s.Namespace+" job/shop-migrate")
 	account := s.UID("shop-migrator", &corev1.ServiceAccount{})
@@ -45,7 +45,7 @@ func TestARetryDoesNotRepeatTheStepsBeforeTheFailedOne(t *testing.T) {
 	s := newShop(t, chartrepo.Files{"templates/notify.yaml": `{{ include "job" (dict "name" "shop-notify" "event" "post-upgrade") }}`})
 	s.installed()
 	s.Pods.Finish(node.Named("shop-notify"), 1)
-	s.want("values: {tag: v2}", "onFailure: Halt")
+	s.want("values: {tag: v2}", "onFailure: Halt", "rerunFailedHooks: true")
 	s.AwaitStalled("shop", "HookFailed", "It is not retried", "windvane retry shop -n "+s.Namespace)
 	s.staysAt("deployed", "failed")
 
@@ -150,7 +150,7 @@ func TestTheKeyOfAFailedFirstInstallIsKept(t *testing.T) {
 	key := s.secret("shop-key", "key")
 
 	s.want("values: {label: still not allowed}")
-	s.AwaitStalled("shop", "still not allowed")
+	s.AwaitHistory("shop", "failed", "failed")
 	s.want()
 	s.AwaitReady("shop")
 	s.Must(harness.Equal(s.secret("shop-key", "key"), key))
@@ -255,7 +255,8 @@ func TestASuspendedReleaseIsLeftAlone(t *testing.T) {
 	s.AwaitCondition("shop", harness.Release(), "Ready", metav1.ConditionFalse, "Suspended")
 	s.Pods.Release(node.Named(migrate))
 	s.awaitJobEnd(migrate)
-	s.staysAt("deployed", "pending-upgrade")
+	s.AwaitHistory("shop", "deployed", "failed")
+	s.staysAt("deployed", "failed")
 	s.wantImage("shop:v1")
 
 	s.want("values: {tag: v2}")

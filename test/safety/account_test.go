@@ -61,7 +61,7 @@ func TestATrustedReleaseCleansUpOutsideItsTerminatingNamespace(t *testing.T) {
 	w.AwaitGone(w.object("Namespace/" + w.Namespace))
 }
 
-func TestAMissingAccountDoesNotHoldTheFinalizer(t *testing.T) {
+func TestAReleaseThatOutlivesItsAccountIsNotLeftRunningInSilence(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.create(account()...)
@@ -69,8 +69,11 @@ func TestAMissingAccountDoesNotHoldTheFinalizer(t *testing.T) {
 	w.Delete(w.object("RoleBinding/deployer"))
 	w.Delete(w.object("ServiceAccount/deployer"))
 	w.awaitNoRights()
-	w.uninstall()
-	w.awaitReport("GaveUp", w.named("ConfigMap/own"))
+	w.beginDeletion()
+	w.AwaitStalled(shop, "AccessDenied", "deployer", "uninstall-failure-ignore=true")
+	w.create(account()[1:]...)
+	w.awaitDeletion()
+	w.wantGone("ConfigMap/own")
 	w.wantNothingBorrowed()
 }
 

@@ -37,6 +37,7 @@ func TestAWorkloadThatLeavesKeepsItsClaimsAndTheirSecrets(t *testing.T) {
 			w.wantGone("StatefulSet/web", "Secret/other")
 			w.wantField("PersistentVolumeClaim/data-web-0", ".metadata.ownerReferences", "")
 			w.awaitReport("Kept", "the claims of "+w.named("StatefulSet/web"), w.named("Secret/key")+" (it may be the key")
+			w.Must(holds(w.field("Release/"+shop, ".status.keptReasons"), w.named("Secret/key")+" (it may be the key"))
 			w.deploy(shop, chart(secret, database()))
 			wantSame()
 		})

@@ -332,8 +332,9 @@ spec:
                 type: integer
               onFailure:
                 default: Retry
-                description: OnFailure is Retry (the same revision from the failed
-                  step, for ever), Rollback (once for each input) or Halt.
+                description: |-
+                  OnFailure is Retry (the same revision from the failed step, for ever), Rollback (once for each input) or Halt.
+                  A hook that its chart allows one try is retried only with RerunFailedHooks.
                 enum:
                 - Retry
                 - Rollback
@@ -603,6 +604,11 @@ spec:
               kept:
                 description: Kept lists, in the same form, the objects that have left
                   the chart and were not deleted.
+                items:
+                  type: string
+                type: array
+              keptReasons:
+                description: KeptReasons says why each of those stays.
                 items:
                   type: string
                 type: array

@@ -37,6 +37,8 @@ type Report struct {
 	Objects    []Object `json:"objects"`
 	Unchanged  int      `json:"unchanged"`
 	Hooks      []Hook   `json:"hooks"`
+	// Warnings say what was left unchecked.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Object is an object that would be created, changed, pruned, or kept though it has left the chart.
@@ -46,6 +48,8 @@ type Object struct {
 	Kind       string `json:"kind"`
 	Namespace  string `json:"namespace,omitempty"`
 	Name       string `json:"name"`
+	// Reason is why it would be kept.
+	Reason string `json:"reason,omitempty"`
 	// Diff is the hunks of a unified diff.
 	Diff string `json:"diff,omitempty"`
 	// Refusal is why the API server would refuse the change.
@@ -62,7 +66,7 @@ type Hook struct {
 func New(release kube.Release, preview *engine.Preview) (*Report, error) {
 	r := &Report{
 		Name: release.Name, Namespace: release.Namespace, Action: preview.Action, Revision: preview.Revision, Resumes: preview.Resumes,
-		NeedsRetry: preview.NeedsRetry, Objects: []Object{}, Hooks: []Hook{},
+		NeedsRetry: preview.NeedsRetry, Objects: []Object{}, Hooks: []Hook{}, Warnings: preview.Warnings,
 	}
 	r.add(create, preview.Definitions.Missing...)
 	r.add(change, preview.Definitions.Outdated...)
@@ -73,7 +77,10 @@ func New(release kube.Release, preview *engine.Preview) (*Report, error) {
 		}
 	}
 	r.add(prune, preview.Pruned...)
-	r.add(keep, preview.Kept...)
+	for _, kept := range preview.Kept {
+		r.add(keep, kept.Ref)
+		r.Objects[len(r.Objects)-1].Reason = kept.Why
+	}
 	for _, step := range preview.Hooks {
 		r.Hooks = append(r.Hooks, Hook{step.Event.String(), step.Object.Ref.String()})
 	}
@@ -136,6 +143,9 @@ func (r *Report) Text(out term.Stream) string {
 	for _, hook := range r.Hooks {
 		text.WriteString(out.Paint(term.Bold, fmt.Sprintf("run %s hook %s", hook.Event, hook.Object)) + "\n")
 	}
+	for _, warning := range r.Warnings {
+		text.WriteString(out.Paint(term.Faint, warning) + "\n")
+	}
 	if !r.Differs() {
 		return fmt.Sprintf("%s: no changes. Revision %d is deployed with these inputs.\n", r.Name, r.Revision)
 	}
@@ -156,7 +166,7 @@ func (r *Report) Text(out term.Stream) string {
 func (o *Object) text(out term.Stream) string {
 	title := o.Action + " " + kube.Ref{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}.String()
 	if o.Action == keep {
-		title += ", which has left the chart"
+		title += ", which has left the chart (" + o.Reason + ")"
 	}
 	var text strings.Builder
 	text.WriteString(out.Paint(term.Bold, title) + "\n")

@@ -65,7 +65,21 @@ func (r *Reuse) Apply(ctx context.Context, store record.Store, base *record.Revi
 	if err != nil {
 		return given, fmt.Errorf("rebuilding the values of revision %d: %w", base.Number, err)
 	}
+	dropNulled(defaults, given.Values)
 	return merged.withDefaults(defaults)
+}
+
+// dropNulled takes out of values each key that given sets to null.
+func dropNulled(values, given map[string]any) {
+	for key, value := range given {
+		if value == nil {
+			delete(values, key)
+		}
+		table, isTable := value.(map[string]any)
+		if inner, ok := values[key].(map[string]any); ok && isTable {
+			dropNulled(inner, table)
+		}
+	}
 }
 
 // withDefaults replaces the chart's own values. The digest follows the values

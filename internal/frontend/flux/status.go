@@ -5,6 +5,8 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/chartutil"
+	"github.com/opencontainers/go-digest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/internal/controller"
@@ -94,7 +96,7 @@ func reportAttempt(pass *controller.Pass, outcome *engine.Outcome, hr *helmv2.He
 	}
 	status.LastAttemptedGeneration, status.LastAttemptedRevision = hr.Generation, desired.Chart.Helm.Metadata.Version
 	status.LastAttemptedRevisionDigest = controller.Remember[memory](pass).ociDigest
-	if latest := latestSnapshot(status); outcome.Current && latest != nil {
+	if latest := latestSnapshot(status); outcome.Current && latest != nil && chartutil.VerifyValues(digest.Digest(latest.ConfigDigest), desired.Values) {
 		status.LastAttemptedConfigDigest = latest.ConfigDigest
 	} else {
 		status.LastAttemptedConfigDigest = valuesDigest(desired.Values)

@@ -193,7 +193,11 @@ func (f *frontEnd) invoke(ctx context.Context, pass *controller.Pass, callback C
 		if err != nil {
 			return err
 		}
-		call.Inputs.Hide(redact.Leaves(apply.SecretData(objects))...)
+		for _, object := range objects {
+			if object.Ref.Is(kube.Secret) {
+				call.Inputs.Hide(redact.SecretData(object.Body)...)
+			}
+		}
 	}
 	change, err := callback(ctx, call)
 	if unsaved := change.save(ctx, f.own, call.Object); unsaved != nil {

@@ -68,6 +68,9 @@ func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *e
 	r.conditions.sort(conditionInitialized, conditionDeployed, conditionReleaseFailed, conditionIrreconcilable, conditionPaused,
 		controller.ConditionReady, controller.ConditionReconciling, controller.ConditionStalled)
 	r.saved.setMemo(&pass.Desired, outcome.Memo)
+	if outcome.Observed {
+		r.saved.HandedOver, r.saved.KeptReasons = outcome.HandedOver, outcome.Kept
+	}
 	r.saved.Completed = cmp.Or(controller.Remember[memory](pass).callbacks.completed, r.saved.Completed)
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(r.saved)
 	r.status[savedField], r.status[conditionsField], r.status["observedGeneration"] = fields, []any(r.conditions), object.GetGeneration()

@@ -22,8 +22,9 @@ type saved struct {
 	Inventory []string `json:"inventory,omitempty"`
 	Kept      []string `json:"kept,omitempty"`
 	Seals     []string `json:"seals,omitempty"`
-	// HandedOver is only for people to read.
-	HandedOver []string `json:"handedOver,omitempty"`
+	// HandedOver and KeptReasons are only for people to read.
+	HandedOver  []string `json:"handedOver,omitempty"`
+	KeptReasons []string `json:"keptReasons,omitempty"`
 	// Inherited is the release that an original operator ran for the object.
 	Inherited string `json:"inherited,omitempty"`
 	// Failures counts those of an uninstall.

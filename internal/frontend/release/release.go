@@ -130,7 +130,7 @@ func (FrontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *engi
 		return nil
 	}
 	status.Drift, status.Operation, status.Revision, status.DeployedRevision = outcome.Drift, nil, 0, 0
-	status.HandedOver = outcome.HandedOver
+	status.HandedOver, status.KeptReasons = outcome.HandedOver, outcome.Kept
 	if deployed := outcome.History.LastDeployed(); deployed != nil {
 		status.DeployedRevision = deployed.Number
 	}
