@@ -42,6 +42,8 @@ const (
 	claim     = "disk"
 	database  = "db"
 	service   = "front"
+	job       = "migrate"
+	task      = "check"
 	subchart  = "inner"
 	namespace = "space"
 	// databaseClaim is in no chart: the StatefulSet makes it.
@@ -163,9 +165,9 @@ var blueprints = map[string]blueprint{
 		})},
 	"server": {apiVersion: "v1", kind: "Pod", resource: "pods", weight: 4, pod: "spec", base: `spec: {containers: [{name: main, image: "app:1"}]}`,
 		traits: append(podTraits("spec", true), varies("image", "spec.containers.0", `image: "app:2"`, `image: "app:3"`))},
-	"check": {apiVersion: "v1", kind: "Pod", resource: "pods", weight: 2, hookChance: 100, pod: "spec", noRestore: true,
+	task: {apiVersion: "v1", kind: "Pod", resource: "pods", weight: 2, hookChance: 100, pod: "spec", noRestore: true,
 		base: `spec: {restartPolicy: Never, containers: [{name: main, image: "check:1"}]}`, traits: podTraits("spec", true)},
-	"migrate": {apiVersion: "batch/v1", kind: "Job", resource: "jobs", weight: 7, hookChance: 70, pod: podTemplate, noRestore: true,
+	job: {apiVersion: "batch/v1", kind: "Job", resource: "jobs", weight: 7, hookChance: 70, pod: podTemplate, noRestore: true,
 		base: `spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: "migrate:1"}]}}}`,
 		traits: append(podTraits(podTemplate, true),
 			varies("tries", "spec", `backoffLimit: 0`, `backoffLimit: 2`),

@@ -23,7 +23,13 @@ var chosenDifferences = map[string]func(difference) bool{
 	"autoscaled-replicas": nil,
 	"crds-in-upgrades":    nil,
 	"own-marks": func(d difference) bool { // a snapshot has none of the annotations
-		return d.path == ".metadata.labels.app.kubernetes.io/managed-by" && d.helmHas() == "" && !d.step.chart.inManifest(d.name)
+		if !strings.HasPrefix(d.path, ".metadata.labels.") || d.step.chart.inManifest(d.name) {
+			return false
+		}
+		if blueprints[d.name].kind == "Job" && d.windvaneHas() == "" {
+			return d.helm.valueAt(d.name, ".spec.template"+d.path) == d.helmHas()
+		}
+		return strings.HasSuffix(d.path, "app.kubernetes.io/managed-by") && d.helmHas() == ""
 	},
 	"headless-dropped": func(d difference) bool {
 		if d.windvane.before[service].fields[".spec.clusterIP"] != `"None"` || !d.step.chart.has(service) ||
@@ -39,10 +45,16 @@ var chosenDifferences = map[string]func(difference) bool{
 		// Helm's rights never include a look into the Namespace.
 		return d.name == namespace && d.onlyWindvaneHasIt() && !*anyRights
 	},
+	"uninstall-waits": func(d difference) bool {
+		// A Pod that has finished is no reason to wait.
+		heldByWorkload := slices.ContainsFunc(d.cast(), func(name string) bool {
+			return d.helm.after[name].mounts(claim) && name != job && name != task
+		})
+		return d.path == refused && d.step.action == uninstall && heldByWorkload && d.refusalNamesTheClaim()
+	},
 	"leaving-is-not-ready": func(d difference) bool {
 		before := d.windvane.before
-		return d.path == refused && d.step.chart.has(claim) && !before.has(claim) && before.holds(claim) &&
-			strings.Contains(string(d.windvane.refusal), "PersistentVolumeClaim NS/"+claim)
+		return d.path == refused && d.step.chart.has(claim) && !before.has(claim) && before.holds(claim) && d.refusalNamesTheClaim()
 	},
 	"others-stay": func(d difference) bool {
 		return strings.Contains(d.path, theirs) && d.windvaneHas() == d.windvane.before[d.name].fields[d.path] && d.windvaneHas() != ""
@@ -60,6 +72,10 @@ var chosenDifferences = map[string]func(difference) bool{
 }
 
 func (d difference) onlyWindvaneHasIt() bool { return d.path == existence && d.windvaneHas() != "" }
+
+func (d difference) refusalNamesTheClaim() bool {
+	return strings.Contains(string(d.windvane.refusal), "PersistentVolumeClaim NS/"+claim)
+}
 
 // leaves reports whether an upgrade takes the object out of the chart.
 func (c *comparison) leaves(name string) bool {
