@@ -3,13 +3,13 @@ package apply
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/go-openapi/jsonpointer"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/render"
 )
 
@@ -48,6 +48,46 @@ type IgnoreRule struct {
 	DriftOnly bool
 }
 
+// The limits on all of a release's rules together. Each rule is tried on each object.
+const (
+	maxIgnoreRules = 500
+	maxIgnoreBytes = 64 << 10
+	maxIgnoreSteps = 50_000
+)
+
+// CheckIgnoreRules refuses rules that are past a limit together. Ask it before Validate, whose work it bounds.
+func CheckIgnoreRules(rules []IgnoreRule) error {
+	if len(rules) > maxIgnoreRules {
+		return fmt.Errorf("there are more than the limit of %d rules", maxIgnoreRules)
+	}
+	size, steps := 0, 0
+	var patterns []string
+	for _, rule := range rules {
+		for _, path := range rule.Paths {
+			size += max(len(path), 1)
+		}
+		if t := rule.Target; t != nil {
+			size += len(t.Group) + len(t.Version) + len(t.Kind) + len(t.Namespace) + len(t.Name) + len(t.LabelSelector) + len(t.AnnotationSelector)
+			patterns = append(patterns, t.Group, t.Version, t.Kind, t.Namespace, t.Name)
+		}
+	}
+	if size > maxIgnoreBytes {
+		return fmt.Errorf("the rules' paths and targets are together longer than the limit of %d KiB", maxIgnoreBytes>>10)
+	}
+	for _, text := range slices.DeleteFunc(patterns, func(text string) bool { return text == "" }) {
+		pattern, _ := wholePattern(text) // Validate names the rule that is at fault
+		steps += pattern.Steps
+		if steps > maxIgnoreSteps {
+			return fmt.Errorf("the rules' regular expressions, with their repeats written out, are together longer than the limit of %d steps", maxIgnoreSteps)
+		}
+	}
+	return nil
+}
+
+func wholePattern(text string) (bound.Pattern, error) {
+	return bound.CompilePattern("^(?:" + text + ")$")
+}
+
 // Validate says what is wrong with the rule.
 func (r IgnoreRule) Validate() error {
 	for _, path := range r.Paths {
@@ -68,14 +108,17 @@ func (r IgnoreRule) matches(object *Object) (bool, error) {
 		{target.Group, ref.Group}, {target.Version, ref.Version}, {target.Kind, ref.Kind}, {target.Namespace, ref.Namespace}, {target.Name, ref.Name},
 	} {
 		if pair[0] != "" {
-			found, err := regexp.MatchString("^(?:"+pair[0]+")$", pair[1])
+			pattern, err := wholePattern(pair[0])
 			if err != nil {
-				return false, fmt.Errorf("target %q: %w", pair[0], err)
+				return false, fmt.Errorf("target %.200q: %w", pair[0], err)
 			}
-			matches = matches && found
+			matches = matches && pattern.MatchString(pair[1])
 		}
 	}
 	for i, text := range []string{target.LabelSelector, target.AnnotationSelector} {
+		if text == "" {
+			continue
+		}
 		selector, err := labels.Parse(text)
 		if err != nil {
 			return false, fmt.Errorf("target %q: %w", text, err)

@@ -2,23 +2,11 @@ package health
 
 import (
 	"context"
-	"fmt"
-	"sync"
 
-	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/ext"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/utils/lru"
 
 	"github.com/windvane-dev/windvane/internal/kube"
-)
-
-const (
-	// costLimit is the API server's for one CEL validation rule.
-	costLimit        = 1_000_000
-	compiledPrograms = 256
 )
 
 // Rule judges the objects of one kind by CEL expressions over their top-level
@@ -34,7 +22,7 @@ type Rule struct {
 func (r Rule) Validate() error {
 	for _, expression := range []string{r.Current, r.InProgress, r.Failed} {
 		if expression != "" {
-			if _, err := compiler().compile(expression); err != nil {
+			if _, err := parse(expression); err != nil {
 				return err
 			}
 		}
@@ -94,50 +82,4 @@ func (r Rule) judge(object *unstructured.Unstructured) *Unready {
 		}
 	}
 	return &Unready{Message: "it is not current by its health rule"}
-}
-
-// Holds evaluates a CEL expression that gives a bool.
-func Holds(expression string, variables map[string]any) (bool, error) {
-	program, err := compiler().compile(expression)
-	if err != nil {
-		return false, err
-	}
-	value, _, err := program.Eval(variables)
-	if err != nil {
-		return false, err
-	}
-	result, ok := value.(types.Bool)
-	if !ok {
-		return false, fmt.Errorf("%q gives a %s, not a bool", expression, value.Type().TypeName())
-	}
-	return bool(result), nil
-}
-
-type celCompiler struct {
-	env      *cel.Env
-	err      error
-	programs *lru.Cache
-}
-
-// compiler is built on first use: most processes never see a rule.
-var compiler = sync.OnceValue(func() *celCompiler {
-	env, err := cel.NewEnv(cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.DefaultUTCTimeZone(true), ext.Strings(), ext.Sets(), ext.Encoders())
-	return &celCompiler{env, err, lru.New(compiledPrograms)}
-})
-
-func (c *celCompiler) compile(expression string) (cel.Program, error) {
-	cached, _ := c.programs.Get(expression)
-	if program, ok := cached.(cel.Program); ok || c.err != nil {
-		return program, c.err
-	}
-	parsed, issues := c.env.Parse(expression)
-	if issues.Err() != nil {
-		return nil, fmt.Errorf("the expression %q: %w", expression, issues.Err())
-	}
-	program, err := c.env.Program(parsed, cel.CostLimit(costLimit))
-	if err != nil {
-		return nil, fmt.Errorf("the expression %q: %w", expression, err)
-	}
-	c.programs.Add(expression, program)
-	return program, nil
 }
