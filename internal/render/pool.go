@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/windvane-dev/windvane/internal/bound"
 )
 
 var (
@@ -15,15 +17,16 @@ var (
 )
 
 // pool hands out render children. Renders take turns at one child; a render that turns out slow gives up its turn
-// and keeps its child, so the next one starts another.
+// and keeps its child, so the next one starts another. A namespace has one place in the line for the turn, and never
+// all the children.
 type pool struct {
 	options IsolatedOptions
-	// turn is held by the one render that is not yet slow; slots by every render.
-	turn, slots chan struct{}
-	// rendering holds the digests of the charts that have a child.
+	all     *share
+	// rendering holds the tenants' charts that have a child.
 	rendering sync.Map
 
-	mu sync.Mutex
+	mu          sync.Mutex
+	byNamespace map[string]*share
 	// spare is the one child that is kept between renders.
 	spare     *process
 	idleTimer *time.Timer
@@ -31,32 +34,88 @@ type pool struct {
 	closed    bool
 }
 
+// share is a right to children.
+type share struct {
+	// turn is held by the one render that is not yet slow; slots by every render.
+	turn, slots chan struct{}
+	users       int
+}
+
+func newShare(children int) *share {
+	return &share{turn: make(chan struct{}, 1), slots: make(chan struct{}, children)}
+}
+
 func newPool(options IsolatedOptions) *pool {
-	return &pool{options: options, turn: make(chan struct{}, 1), slots: make(chan struct{}, options.MaxChildren)}
+	return &pool{options: options, all: newShare(options.MaxChildren), byNamespace: map[string]*share{}}
+}
+
+func (p *pool) shareOf(namespace string) (own *share, done func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.byNamespace[namespace] == nil {
+		p.byNamespace[namespace] = newShare(max(p.options.MaxChildren-1, 1))
+	}
+	own = p.byNamespace[namespace]
+	own.users++
+	return own, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		own.users--
+		if own.users == 0 {
+			delete(p.byNamespace, namespace)
+		}
+	}
+}
+
+type tenantChart struct {
+	tenant bound.Tenant
+	chart  string
 }
 
 // with runs use with a child of its own, which is stopped if ctx ends. A child that use stops is not used again.
-// A chart gets one child at a time: a bad one that many releases use would otherwise hold them all, and all callers.
+// A tenant's chart gets one child at a time: a bad one that many releases use would otherwise hold them all.
 func (p *pool) with(ctx context.Context, chart string, use func(context.Context, *process)) error {
-	if err := acquire(ctx, p.turn); err != nil {
+	key := tenantChart{bound.TenantOf(ctx), chart}
+	own, done := p.shareOf(key.tenant.Namespace)
+	defer done()
+	passOwnTurn, err := acquire(ctx, own.turn)
+	if err != nil {
 		return err
 	}
-	passTurn := sync.OnceFunc(func() { <-p.turn })
-	defer passTurn()
-	if _, slow := p.rendering.LoadOrStore(chart, true); slow {
+	defer passOwnTurn()
+	if _, slow := p.rendering.LoadOrStore(key, true); slow {
 		return errChartBusy
 	}
-	defer p.rendering.Delete(chart)
-	if err := acquire(ctx, p.slots); err != nil {
+	defer p.rendering.Delete(key)
+	leaveOwnSlot, err := acquire(ctx, own.slots)
+	if err != nil {
 		return err
 	}
-	defer func() { <-p.slots }()
+	defer leaveOwnSlot()
+	return p.inTurn(ctx, func(ctx context.Context, child *process) {
+		defer time.AfterFunc(p.options.SlowAfter, passOwnTurn).Stop()
+		use(ctx, child)
+	})
+}
+
+// inTurn is with, among namespaces. They wait for one another half as long as a namespace's renders do.
+func (p *pool) inTurn(ctx context.Context, use func(context.Context, *process)) error {
+	passTurn, err := acquire(ctx, p.all.turn)
+	if err != nil {
+		return err
+	}
+	defer passTurn()
+	leaveSlot, err := acquire(ctx, p.all.slots)
+	if err != nil {
+		return err
+	}
+	defer leaveSlot()
 	child, err := p.take(ctx)
 	if err != nil {
 		return err
 	}
 	defer p.giveBack(child)
-	defer time.AfterFunc(p.options.SlowAfter, passTurn).Stop()
+	defer time.AfterFunc(p.options.SlowAfter/2, passTurn).Stop()
 	// The child enforces its own limits. This is for one that gets no processor time, or no answer to a lookup.
 	const patience, leastPatience = 15, time.Minute
 	ctx, cancel := context.WithTimeoutCause(ctx, max(patience*p.options.Timeout, leastPatience), errNoAnswer)
@@ -70,12 +129,13 @@ func (p *pool) with(ctx context.Context, chart string, use func(context.Context,
 	return nil
 }
 
-func acquire(ctx context.Context, semaphore chan struct{}) error {
+// acquire returns a release that may be called more than once.
+func acquire(ctx context.Context, semaphore chan struct{}) (release func(), err error) {
 	select {
 	case semaphore <- struct{}{}:
-		return nil
+		return sync.OnceFunc(func() { <-semaphore }), nil
 	case <-ctx.Done():
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
 }
 

@@ -17,8 +17,17 @@ import (
 // fileAnnotation carries an object's template name through post-renderers, as in Helm.
 const fileAnnotation = "postrenderer.helm.sh/postrender-filename"
 
-// postRender applies the request's post-renderers by Helm's strategies.
+// postRender returns the files as they are to be applied, unless they are too large to be parsed.
 func postRender(files map[string]string, request Request) (map[string]string, error) {
+	files, err := applyPostRenderers(files, request)
+	if err != nil {
+		return nil, err
+	}
+	return files, checkManifestSize(files)
+}
+
+// applyPostRenderers applies the request's post-renderers by Helm's strategies.
+func applyPostRenderers(files map[string]string, request Request) (map[string]string, error) {
 	options := request.Options
 	if !options.rewritesObjects() && len(request.PostRenderers) == 0 {
 		return files, nil

@@ -1,9 +1,14 @@
 package render
 
 import (
+	"bufio"
 	"bytes"
+	"errors"
+	"io"
+	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/windvane-dev/windvane/internal/source"
 )
@@ -16,14 +21,56 @@ func ParseValues(yamlText []byte) (map[string]any, error) {
 	if err := source.CheckYAMLSize("the values document", yamlText); err != nil {
 		return nil, errorf("%v", err)
 	}
-	values, err := loader.LoadValues(bytes.NewReader(yamlText))
-	if err != nil {
-		return nil, errorf("parsing values: %v", err)
+	// Helm would copy all that it has merged so far for each further document. The reader drops an unended last line
+	// that fills its buffer.
+	values := map[string]any{}
+	documents := utilyaml.NewYAMLReader(bufio.NewReader(io.MultiReader(bytes.NewReader(yamlText), missingLineEnd(yamlText))))
+	for {
+		text, err := documents.Read()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, errorf("parsing values: %v", err)
+		}
+		document, err := loader.LoadValues(bytes.NewReader(text))
+		if err != nil {
+			return nil, errorf("parsing values: %v", err)
+		}
+		MergeInto(values, document)
 	}
 	if err := checkDepth(values); err != nil {
 		return nil, err
 	}
 	return values, nil
+}
+
+func missingLineEnd(text []byte) io.Reader {
+	if bytes.HasSuffix(text, []byte("\n")) {
+		return strings.NewReader("")
+	}
+	return strings.NewReader("\n")
+}
+
+// MergeInto is MergeValues in place, at the cost of over alone. The two then share no map outside a list.
+func MergeInto(base, over map[string]any) {
+	for key, value := range over {
+		inner, isMap := value.(map[string]any)
+		if !isMap {
+			base[key] = value
+			continue
+		}
+		target, _ := base[key].(map[string]any)
+		if target == nil {
+			target = make(map[string]any, len(inner))
+			base[key] = target
+		}
+		MergeInto(target, inner)
+	}
+}
+
+// MeasureValues counts the maps, lists and scalars in values, and refuses values that nest too deeply.
+func MeasureValues(values map[string]any) (int, error) {
+	return countValues(values), checkDepth(values)
 }
 
 // MergeValues lays over on top of base, as a repeated -f does. It mutates neither, and shares parts of both.

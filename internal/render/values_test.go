@@ -1,6 +1,8 @@
 package render
 
 import (
+	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -47,5 +49,25 @@ func TestMergeValuesMutatesNeither(t *testing.T) {
 	want := []map[string]any{valuesOf(t, "{m: {a: 1, b: null, c: 3}, l: [3], keep: 1}"), valuesOf(t, baseText), valuesOf(t, overText)}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestManyDocumentsCostNoMoreEachThanFew(t *testing.T) {
+	bytesPerDocument := func(documents int) uint64 {
+		var text strings.Builder
+		for i := range documents {
+			fmt.Fprintf(&text, "---\nm: {k%d: 1}\n", i)
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		merged, _ := valuesOf(t, text.String())["m"].(map[string]any)
+		runtime.ReadMemStats(&after)
+		if len(merged) != documents {
+			t.Fatalf("%d of %d documents were merged", len(merged), documents)
+		}
+		return (after.TotalAlloc - before.TotalAlloc) / uint64(documents)
+	}
+	if few, many := bytesPerDocument(100), bytesPerDocument(4000); many > 2*few {
+		t.Errorf("each of many documents allocates %d bytes, and each of few %d", many, few)
 	}
 }
