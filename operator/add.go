@@ -31,7 +31,10 @@ type AnyController interface {
 }
 
 // Add loads the controllers' charts and adds the controllers to a manager.
-// Those of one call share their watches, so add all in one.
+// Those of one call share their watches, so add all in one, before the manager starts.
+//
+// From then on, what nests deeper than 1,000 levels is left out of the custom resources that the manager lists
+// and watches: one such object would otherwise fail the listing of its whole kind.
 func Add(mgr manager.Manager, controllers ...AnyController) error {
 	rt, err := controller.NewRuntime(mgr, controller.RuntimeOptions{
 		Renderer: discreetRenderer{render.NewInProcess()}, Namespaced: slices.ContainsFunc(controllers, AnyController.isNamespaced),

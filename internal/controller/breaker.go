@@ -15,7 +15,7 @@ import (
 const probeTimeout = 15 * time.Second
 
 // breaker fails requests at once while another cluster gives no answer, and looks for its return in the background.
-// Its releases would otherwise hold every worker, each waiting out time-outs and client-go's retries.
+// Each of its releases would otherwise wait out time-outs and client-go's retries before it could say what is wrong.
 type breaker struct {
 	next    http.RoundTripper
 	outage  atomic.Pointer[error]
@@ -45,12 +45,13 @@ func (b *breaker) trip(cause error) {
 	b.outage.Store(new(fmt.Errorf("the cluster does not answer: %w", cause)))
 }
 
-// probe ends the outage on any answer at all, so it needs no credentials.
+// probe ends the outage on any answer at all, so it needs no credentials. It does not ask for /version, which a proxy
+// may serve with no cluster behind it.
 func (b *breaker) probe(server *url.URL) {
 	if !b.probing.CompareAndSwap(false, true) {
 		return
 	}
-	req := &http.Request{Method: http.MethodGet, URL: &url.URL{Scheme: server.Scheme, Host: server.Host, Path: "/version"}, Header: http.Header{}}
+	req := &http.Request{Method: http.MethodGet, URL: &url.URL{Scheme: server.Scheme, Host: server.Host, Path: "/api"}, Header: http.Header{}}
 	go func() {
 		defer b.probing.Store(false)
 		ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)

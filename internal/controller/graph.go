@@ -68,6 +68,7 @@ func (g *graph) path(from, to types.NamespacedName) []types.NamespacedName {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	visited := map[types.NamespacedName]bool{}
+	// search returns the chain backwards, which keeps a long one from being copied at each link.
 	var search func(types.NamespacedName) []types.NamespacedName
 	search = func(at types.NamespacedName) []types.NamespacedName {
 		for _, next := range g.dependencies[at] {
@@ -78,10 +79,12 @@ func (g *graph) path(from, to types.NamespacedName) []types.NamespacedName {
 			}
 			visited[next] = true
 			if rest := search(next); rest != nil {
-				return append([]types.NamespacedName{next}, rest...)
+				return append(rest, next)
 			}
 		}
 		return nil
 	}
-	return search(from)
+	chain := search(from)
+	slices.Reverse(chain)
+	return chain
 }

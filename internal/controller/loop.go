@@ -2,6 +2,9 @@ package controller
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,7 +35,7 @@ type loop struct {
 	selector labels.Selector
 	log      logr.Logger
 	graph    *graph
-	queue    atomic.Pointer[priorityqueue.PriorityQueue[reconcile.Request]]
+	queue    atomic.Pointer[fairQueue]
 	// orphaning holds the UIDs of objects deleted with --cascade=orphan. The garbage
 	// collector takes that finalizer off at once, so only the event is sure to show it.
 	orphaning sync.Map
@@ -66,20 +69,52 @@ type tracked struct {
 }
 
 // Reconcile takes one step for an object. It schedules its own retries, so it returns no error.
+// A step that turns to another cluster goes on without its worker.
 func (l *loop) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	key, object, leading := req.NamespacedName, l.front.NewObject(), l.election.current()
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx)) // the worker's may end with this call
+	stop, release := context.AfterFunc(l.lifetime, cancel), l.queue.Load().hold(req)
+	free := make(chan struct{})
+	freeWorker := sync.OnceFunc(func() { close(free) })
+	go func() {
+		if next := l.visit(ctx, req.NamespacedName, freeWorker); next > 0 {
+			l.queue.Load().AddWithOpts(priorityqueue.AddOpts{After: next, Priority: new(wakePriority)}, req)
+		}
+		stop()
+		cancel()
+		release()
+		freeWorker()
+	}()
+	<-free
+	return reconcile.Result{}, nil
+}
+
+// visit makes one pass over an object, and returns when the next is due; 0 is when something wakes it.
+func (l *loop) visit(ctx context.Context, key types.NamespacedName, freeWorker func()) (next time.Duration) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			l.logAbout(key).Error(fmt.Errorf("panic: %v", cause), "Will try again", "stack", string(debug.Stack()))
+			next = longestBackoff
+		}
+	}()
+	object, leading := l.front.NewObject(), l.election.current()
 	err := l.Manager.GetCache().Get(ctx, key, object, client.UnsafeDisableDeepCopy)
 	if client.IgnoreNotFound(err) != nil {
-		return reconcile.Result{}, err
+		l.logAbout(key).Error(err, "Will try again")
+		return longestBackoff
 	}
 	if err != nil || leading == nil || !l.selector.Matches(labels.Set(object.GetLabels())) {
 		l.forget(key)
-		return reconcile.Result{}, nil
+		return 0
 	}
 	ctx, done := leading.enter(ctx)
 	defer done()
 	state := l.track(key, object, leading)
-	next, err := l.reconcile(ctx, l.newPass(state, state.newest(object)))
+	pass := l.newPass(state, state.newest(object), freeWorker)
+	defer pass.leaveLane()
+	next, err = l.reconcile(ctx, pass)
+	if errors.Is(err, errLaneFull) {
+		return wait.Jitter(laneRetry, 0.5) // with its subscriptions as they were
+	}
 	state.watcher.Sweep()
 	if err == nil {
 		state.failures = 0
@@ -89,7 +124,7 @@ func (l *loop) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.
 		}
 		next = wait.Jitter(min(firstBackoff<<min(state.failures, 16), longestBackoff), 0.5)
 	}
-	return reconcile.Result{RequeueAfter: next, Priority: new(wakePriority)}, nil
+	return next
 }
 
 func (l *loop) reconcile(ctx context.Context, pass *Pass) (next time.Duration, err error) {

@@ -9,6 +9,7 @@ import (
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
@@ -27,13 +28,17 @@ type Pass struct {
 	loop  *loop
 	state *tracked
 	next  time.Duration
+	// freeWorker lets the pass go on without its worker. tenant names a cluster while the pass is in that one's lane.
+	freeWorker func()
+	tenant     bound.Tenant
 	// notices are warnings that hold for as long as their cause does; each is announced once.
 	notices []engine.Event
 }
 
-func (l *loop) newPass(state *tracked, object client.Object) *Pass {
+func (l *loop) newPass(state *tracked, object client.Object, freeWorker func()) *Pass {
 	view := state.watcher.View(l.Cluster.As(kube.Account{}))
-	p := &Pass{Object: object, Home: view, Target: view, loop: l, state: state}
+	p := &Pass{Object: object, Home: view, Target: view, loop: l, state: state, freeWorker: freeWorker}
+	p.tenant.Namespace = object.GetNamespace()
 	p.Desired = engine.Desired{
 		Owner:  record.NewOwner(l.front.Kind().GroupKind(), object.GetNamespace(), object.GetName()),
 		Holder: record.Holder{ID: string(object.GetUID()), Generation: object.GetGeneration()},
@@ -113,6 +118,11 @@ func (p *Pass) Record(ctx context.Context, revision *record.Revision) (*helmrele
 // step translates the object and has the engine do what can be done.
 func (p *Pass) step(ctx context.Context) (engine.Outcome, error) {
 	unreachable := p.loop.front.Translate(ctx, p)
+	if errors.Is(unreachable, errLaneFull) {
+		return engine.Outcome{}, unreachable
+	}
+	ctx = bound.WithTenant(ctx, p.tenant)
+	p.checkTranslation()
 	p.Desired.Home = p.Home.Client
 	p.sweepInputs()
 	p.readAnnotations()
@@ -135,6 +145,19 @@ func (p *Pass) step(ctx context.Context) (engine.Outcome, error) {
 		return interceptor.Step(ctx, p, step), nil
 	}
 	return step(), nil
+}
+
+// checkTranslation refuses what no front end may ask for. A deletion goes on regardless.
+func (p *Pass) checkTranslation() {
+	if p.Desired.Deletion != nil {
+		return
+	}
+	if err := p.Undecodable(); err != nil {
+		p.Invalid(err)
+		p.Desired.MaxHistory = 0 // it may be the field that was left out, and records cannot be brought back
+	} else if _, err := countValues(p.Desired.Values); err != nil {
+		p.Invalid(err)
+	}
 }
 
 // withoutCluster is the outcome when there is no way to the release's cluster.

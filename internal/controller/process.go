@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -49,6 +50,10 @@ func Run(ctx context.Context, opts ProcessOptions, setUp func(*Runtime) error) e
 	rt, err := NewRuntime(mgr, RuntimeOptions{Renderer: opts.Renderer, Namespaced: len(opts.Namespaces) > 0})
 	if err != nil {
 		return err
+	}
+	if opts.AddToScheme != nil {
+		shared := mgr.GetHTTPClient()
+		shared.Transport = salvager{shared.Transport, serializer.NewCodecFactory(mgr.GetScheme()).UniversalDeserializer()}
 	}
 	parts := []func(context.Context) error{mgr.Start}
 	if opts.Election != nil {

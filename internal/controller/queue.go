@@ -26,9 +26,17 @@ func changePriority() int { return int(time.Now().UnixMilli() % (wakePriority - 
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
+// newQueue is called when the controller starts.
+func (l *loop) newQueue(name string, limiter workqueue.TypedRateLimiter[reconcile.Request], workers int) queue {
+	l.queue.Store(newFairQueue(priorityqueue.New(name, func(o *priorityqueue.Opts[reconcile.Request]) {
+		o.Log, o.RateLimiter = l.log, limiter
+	}), workers))
+	return l.queue.Load()
+}
+
 func (l *loop) enqueue(key types.NamespacedName, priority int) {
 	if q := l.queue.Load(); q != nil {
-		(*q).AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, reconcile.Request{NamespacedName: key})
+		q.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, reconcile.Request{NamespacedName: key})
 	}
 }
 
@@ -41,33 +49,30 @@ func (l *loop) wakeAll() {
 // objectEvents is the loop's handler.EventHandler.
 type objectEvents struct{ *loop }
 
-func (h objectEvents) Create(_ context.Context, e event.CreateEvent, q queue) {
+func (h objectEvents) Create(_ context.Context, e event.CreateEvent, _ queue) {
 	priority := changePriority()
 	if e.IsInInitialList {
 		priority = reviewPriority
 	}
-	h.noteEvent(q, e.Object, priority, false)
+	h.noteEvent(e.Object, priority, false)
 }
 
-func (h objectEvents) Update(_ context.Context, e event.UpdateEvent, q queue) {
+func (h objectEvents) Update(_ context.Context, e event.UpdateEvent, _ queue) {
 	before, after, priority := e.ObjectOld, e.ObjectNew, changePriority()
 	if before.GetGeneration() == after.GetGeneration() && maps.Equal(before.GetAnnotations(), after.GetAnnotations()) && maps.Equal(before.GetLabels(), after.GetLabels()) {
 		priority = reviewPriority // most likely the loop's own write
 	}
-	h.noteEvent(q, after, priority, false)
+	h.noteEvent(after, priority, false)
 }
 
-func (h objectEvents) Delete(_ context.Context, e event.DeleteEvent, q queue) {
-	h.noteEvent(q, e.Object, wakePriority, true)
+func (h objectEvents) Delete(_ context.Context, e event.DeleteEvent, _ queue) {
+	h.noteEvent(e.Object, wakePriority, true)
 }
 
 func (h objectEvents) Generic(context.Context, event.GenericEvent, queue) {}
 
 // noteEvent queues an object, and those that it depends on or that depend on it.
-func (l *loop) noteEvent(q queue, object client.Object, priority int, gone bool) {
-	if prioritized, ok := q.(priorityqueue.PriorityQueue[reconcile.Request]); ok && l.queue.Load() == nil {
-		l.queue.Store(&prioritized)
-	}
+func (l *loop) noteEvent(object client.Object, priority int, gone bool) {
 	if gone {
 		l.orphaning.Delete(object.GetUID())
 	} else if isOrphaning(object) {

@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/lru"
 	crcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	crsource "sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/windvane-dev/windvane/internal/engine"
@@ -39,6 +42,7 @@ type Runtime struct {
 	// lifetime ends with the manager.
 	lifetime context.Context //nolint:containedctx // watches on other clusters begin long after set-up
 	remotes  *lru.Cache
+	lanes    *lanes
 }
 
 // RuntimeOptions configure a Runtime.
@@ -48,7 +52,7 @@ type RuntimeOptions struct {
 	Namespaced bool
 }
 
-// NewRuntime returns a Runtime that lives as long as the manager.
+// NewRuntime returns a Runtime that lives as long as the manager, which must not have started.
 func NewRuntime(mgr manager.Manager, opts RuntimeOptions) (*Runtime, error) {
 	lifetime, stop := context.WithCancel(logr.NewContext(context.Background(), mgr.GetLogger()))
 	if err := mgr.Add(everywhere(func(ctx context.Context) error {
@@ -63,9 +67,12 @@ func NewRuntime(mgr manager.Manager, opts RuntimeOptions) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The manager's cache lists and watches through this client.
+	shared := mgr.GetHTTPClient()
+	shared.Transport = kube.LimitNesting(cmp.Or(shared.Transport, http.DefaultTransport))
 	return &Runtime{
 		Manager: mgr, Cluster: cluster, Fetcher: source.NewFetcher(source.FetcherOptions{}),
-		engine: engine.New(opts.Renderer), lifetime: lifetime, remotes: lru.New(remoteClusters),
+		engine: engine.New(opts.Renderer), lifetime: lifetime, remotes: lru.New(remoteClusters), lanes: newLanes(),
 	}, nil
 }
 
@@ -94,9 +101,12 @@ func (rt *Runtime) Serve(front FrontEnd, opts Options) (crcontroller.Controller,
 		Runtime: rt, front: front, selector: opts.Selector, log: rt.Manager.GetLogger().WithValues("controllerKind", front.Kind().Kind),
 		tracked: map[types.NamespacedName]*tracked{}, graph: newGraph(),
 	}
+	workers := cmp.Or(opts.Workers, DefaultWorkers)
 	c, err := crcontroller.New(opts.Name, rt.Manager, crcontroller.Options{
-		Reconciler: l, MaxConcurrentReconciles: cmp.Or(opts.Workers, DefaultWorkers),
-		UsePriorityQueue: new(true), CacheSyncTimeout: never,
+		Reconciler: l, MaxConcurrentReconciles: workers, CacheSyncTimeout: never,
+		NewQueue: func(name string, limiter workqueue.TypedRateLimiter[reconcile.Request]) queue {
+			return l.newQueue(name, limiter, workers)
+		},
 	})
 	if err == nil {
 		err = c.Watch(crsource.Kind(rt.Manager.GetCache(), front.NewObject(), handler.EventHandler(objectEvents{l})))

@@ -1,10 +1,12 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/strvals"
@@ -25,6 +27,8 @@ type ValuesSource struct {
 	TargetPath string
 	// SetAt puts the text at TargetPath. It defaults to strvals.ParseLiteralInto, which takes it as a string.
 	SetAt func(assignment string, values map[string]any) error
+	// MayAssign says that SetAt reads the text as `helm --set` does: after a comma, it names further paths.
+	MayAssign bool
 	// Optional lets the object or the key be absent.
 	Optional bool
 }
@@ -41,65 +45,146 @@ func (p *Pass) UseValues(ctx context.Context, sources []ValuesSource, inline map
 
 // Values merges the sources' files in order, inline over them, and last the
 // sources with a target path. It adds what came from Secrets to secrets.
-func (in Inputs) Values(ctx context.Context, sources []ValuesSource, inline map[string]any, secrets *[]string) (values map[string]any, err error) {
-	values = map[string]any{}
+func (in Inputs) Values(ctx context.Context, sources []ValuesSource, inline map[string]any, secrets *[]string) (map[string]any, error) {
+	m := &merger{Inputs: in, values: map[string]any{}, secrets: secrets, objects: map[kube.Ref]bool{}}
+	var paths []ValuesSource
 	for _, from := range sources {
-		if from.TargetPath == "" && err == nil {
-			values, err = in.addValues(ctx, values, from, secrets)
+		if from.TargetPath != "" {
+			paths = append(paths, from)
+		} else if err := m.add(ctx, from); err != nil {
+			return nil, err
 		}
 	}
-	values = render.MergeValues(values, inline)
-	for _, from := range sources {
-		if from.TargetPath != "" && err == nil {
-			values, err = in.addValues(ctx, values, from, secrets)
+	if err := m.addFile(inline); err != nil {
+		return nil, err
+	}
+	if len(paths) > 0 {
+		m.values = runtime.DeepCopyJSON(m.values) // its lists are shared
+	}
+	for _, from := range paths {
+		if err := m.add(ctx, from); err != nil {
+			return nil, err
 		}
 	}
-	return values, err
+	return m.values, nil
+}
+
+// merger gathers a release's values, and counts what it is given against the limits.
+type merger struct {
+	Inputs
+	values  map[string]any
+	secrets *[]string
+
+	objects                       map[kube.Ref]bool
+	objectBytes, textBytes, count int
 }
 
 var errorLine = regexp.MustCompile(`line \d+`)
 
-func (in Inputs) addValues(ctx context.Context, values map[string]any, from ValuesSource, secrets *[]string) (map[string]any, error) {
-	data, err := in.Data(ctx, from.Kind, from.Name)
+func (m *merger) add(ctx context.Context, from ValuesSource) error {
+	data, err := m.Data(ctx, from.Kind, from.Name)
 	text, found := data[from.Key]
-	where := fmt.Sprintf("the key %q of %s", from.Key, kube.NewRef(from.Kind, in.Namespace, from.Name))
+	ref := kube.NewRef(from.Kind, m.Namespace, from.Name)
+	where := fmt.Sprintf("the key %q of %s", from.Key, ref)
+	if err := m.countBytes(ref, data, text); err != nil {
+		return fmt.Errorf("%s: %w", where, err)
+	}
 	if err == nil && !found {
 		err = fmt.Errorf("%s %w", where, ErrNoSuchInput)
 	}
 	if from.Optional && errors.Is(err, ErrNoSuchInput) {
-		return values, nil
+		return nil
 	} else if err != nil {
-		return nil, readError{err}
+		return readError{err}
 	}
-	isSecret := from.Kind == kube.Secret
-	var added any = string(text)
+	var added any
 	if from.TargetPath == "" {
-		var file map[string]any
-		file, err = render.ParseValues(text)
-		values, added = render.MergeValues(values, file), file
+		added, err = m.addText(text)
 	} else {
-		values, err = from.set(values, string(text))
+		added, err = string(text), m.set(from, string(text))
 	}
+	quiet := from.Kind == kube.Secret && !errors.Is(err, errTooManyValues) // a parser quotes its input, in ways that no mask foresees
 	switch {
-	case err != nil && isSecret && from.TargetPath == "": // a parser quotes its input, in ways that no mask foresees
-		return nil, fmt.Errorf("%s is not a YAML map of values within the limits%s", where, strings.TrimSuffix(": see "+errorLine.FindString(err.Error()), ": see "))
-	case err != nil && isSecret:
-		return nil, fmt.Errorf("%s cannot be set at the path %q", where, from.TargetPath)
+	case err != nil && quiet && from.TargetPath == "":
+		return fmt.Errorf("%s is not a YAML map of values within the limits%s", where, strings.TrimSuffix(": see "+errorLine.FindString(err.Error()), ": see "))
+	case err != nil && quiet:
+		return fmt.Errorf("%s cannot be set at the path %q", where, from.TargetPath)
 	case err != nil:
-		return nil, fmt.Errorf("%s: %w", where, err)
-	case isSecret:
-		*secrets = append(*secrets, redact.Leaves(added)...)
+		return fmt.Errorf("%s: %w", where, err)
+	case from.Kind == kube.Secret:
+		*m.secrets = append(*m.secrets, redact.Leaves(added)...)
 	}
-	return values, nil
+	return nil
 }
 
-func (from ValuesSource) set(values map[string]any, text string) (map[string]any, error) {
+// countBytes counts an object once, since all of it is kept, and a text each time that it is used.
+func (m *merger) countBytes(ref kube.Ref, data map[string][]byte, text []byte) error {
+	if !m.objects[ref] {
+		m.objects[ref] = true
+		for key, value := range data {
+			m.objectBytes += len(key) + len(value)
+		}
+	}
+	m.textBytes += len(text)
+	if max(m.objectBytes, m.textBytes) > maxSourceBytes {
+		return fmt.Errorf("the sources of values are together larger than the limit of %d MiB", maxSourceBytes>>20)
+	}
+	return nil
+}
+
+func (m *merger) spend(count int) error {
+	m.count += count
+	if m.count > maxValues {
+		return errTooManyValues
+	}
+	return nil
+}
+
+func (m *merger) addText(text []byte) (map[string]any, error) {
+	file, err := ParseValuesYAML(text)
+	if err != nil {
+		return nil, err
+	}
+	return file, m.addFile(file)
+}
+
+func (m *merger) addFile(file map[string]any) error {
+	count, err := render.MeasureValues(file)
+	if err := cmp.Or(err, m.spend(count)); err != nil {
+		return err
+	}
+	render.MergeInto(m.values, file)
+	return nil
+}
+
+func (m *merger) set(from ValuesSource, text string) error {
 	if from.SetAt == nil {
 		if strings.Contains(from.TargetPath, "=") {
-			return nil, errors.New(`a path cannot hold "="`)
+			return errors.New(`a path cannot hold "="`)
 		}
 		from.SetAt = strvals.ParseLiteralInto
 	}
-	values = runtime.DeepCopyJSON(values) // parts of it are the object's
-	return values, from.SetAt(from.TargetPath+"="+text, values)
+	paths := from.TargetPath
+	if _, more, found := strings.Cut(text, ","); found && from.MayAssign {
+		paths += "," + more
+	}
+	if err := m.spend(valuesMadeBy(paths)); err != nil {
+		return err
+	}
+	return from.SetAt(from.TargetPath+"="+text, m.values)
+}
+
+// valuesMadeBy returns the most values that setting these paths can make. An index fills its list with nulls up to there.
+func valuesMadeBy(paths string) int {
+	count := 1 + strings.Count(paths, ".") + strings.Count(paths, ",")
+	for part := range strings.SplitSeq(strings.ReplaceAll(paths, `\`, ""), "[") {
+		digits, _, closed := strings.Cut(part, "]")
+		if index, err := strconv.Atoi(digits); closed && err == nil && index >= 0 && index <= strvals.MaxIndex {
+			count += index + 1
+		}
+		if count > maxValues {
+			break
+		}
+	}
+	return count
 }

@@ -20,6 +20,8 @@ type Options struct {
 	// Namespaced starts a watch for each namespace in use instead of one for
 	// the whole cluster, for a process with no cluster-wide rights.
 	Namespaced bool
+	// MaxAnswerBytes, if set, fails a longer answer or event: for a server that is not trusted.
+	MaxAnswerBytes int
 }
 
 // Cluster is one API server and what all releases on it share.
@@ -40,6 +42,7 @@ func NewCluster(ctx context.Context, config *rest.Config, opts Options) (*Cluste
 	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
 	config.WarningHandlerWithContext = rest.NoWarnings{} // warnings quote fields of the objects sent
 
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return answerLimits{next, opts.MaxAnswerBytes} })
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fencedTransport{next} })
 	config.Wrap(newThrottle().wrap) // outside the fence, which is thus checked after any wait
 

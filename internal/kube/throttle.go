@@ -68,7 +68,7 @@ type throttledTransport struct {
 }
 
 func (tt throttledTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.Method == http.MethodGet && req.URL.Query().Get("watch") == "true" {
+	if isWatch(req) {
 		return tt.next.RoundTrip(req)
 	}
 	t := tt.throttle

@@ -2,6 +2,8 @@ package flux
 
 import (
 	"cmp"
+	"slices"
+	"sync"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -17,8 +19,10 @@ import (
 func (*frontEnd) DependsOn(object client.Object) []types.NamespacedName {
 	hr := asHelmRelease(object)
 	var names []types.NamespacedName
-	for _, ref := range hr.Spec.DependsOn {
-		names = append(names, dependencyName(hr, ref))
+	for _, ref := range hr.Spec.DependsOn[:min(len(hr.Spec.DependsOn), maxEntries)] {
+		if name := dependencyName(hr, ref); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
 	}
 	return names
 }
@@ -27,30 +31,41 @@ func dependencyName(hr *helmv2.HelmRelease, ref helmv2.DependencyReference) type
 	return types.NamespacedName{Namespace: cmp.Or(ref.Namespace, hr.Namespace), Name: ref.Name}
 }
 
-// isReadyFor reports whether a dependency meets every entry of hr that names it.
-func (o Options) isReadyFor(hr, dependency *helmv2.HelmRelease) (bool, error) {
-	status := &dependency.Status
-	ready := status.ObservedGeneration == dependency.Generation && apimeta.IsStatusConditionTrue(status.Conditions, meta.ReadyCondition)
-	for _, ref := range hr.Spec.DependsOn {
-		switch {
-		case dependencyName(hr, ref) != client.ObjectKeyFromObject(dependency):
-		case !ready && (ref.ReadyExpr == "" || o.Gates.AdditiveCELDependencyCheck):
-			return false, nil
-		case ref.ReadyExpr != "":
-			if holds, err := readyExprHolds(ref.ReadyExpr, hr, dependency); !holds {
-				return false, err
+// readinessFor returns a test of whether a dependency meets every entry of hr that names it.
+func (o Options) readinessFor(hr *helmv2.HelmRelease) func(dependency client.Object) (bool, error) {
+	self := fieldsOf(hr)
+	return func(object client.Object) (bool, error) {
+		dependency := asHelmRelease(object)
+		status, dep := &dependency.Status, fieldsOf(dependency)
+		ready := status.ObservedGeneration == dependency.Generation && apimeta.IsStatusConditionTrue(status.Conditions, meta.ReadyCondition)
+		for _, ref := range hr.Spec.DependsOn {
+			switch {
+			case dependencyName(hr, ref) != client.ObjectKeyFromObject(dependency):
+			case !ready && (ref.ReadyExpr == "" || o.Gates.AdditiveCELDependencyCheck):
+				return false, nil
+			case ref.ReadyExpr != "":
+				if holds, err := readyExprHolds(ref.ReadyExpr, self, dep); !holds {
+					return false, err
+				}
 			}
 		}
+		return true, nil
 	}
-	return true, nil
 }
 
-func readyExprHolds(expression string, hr, dependency *helmv2.HelmRelease) (bool, error) {
-	self, err := runtime.DefaultUnstructuredConverter.ToUnstructured(hr)
+// lazyFields converts an object at most once, however many expressions read it: it may hold a megabyte of values.
+type lazyFields func() (map[string]any, error)
+
+func fieldsOf(hr *helmv2.HelmRelease) lazyFields {
+	return sync.OnceValues(func() (map[string]any, error) { return runtime.DefaultUnstructuredConverter.ToUnstructured(hr) })
+}
+
+func readyExprHolds(expression string, hr, dependency lazyFields) (bool, error) {
+	self, err := hr()
 	if err != nil {
 		return false, err
 	}
-	dep, err := runtime.DefaultUnstructuredConverter.ToUnstructured(dependency)
+	dep, err := dependency()
 	if err != nil {
 		return false, err
 	}

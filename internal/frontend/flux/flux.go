@@ -120,7 +120,7 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	hr, desired := asHelmRelease(pass.Object), &pass.Desired
 	known := controller.Remember[memory](pass)
 	known.findings, known.moved = findings{helmChart: hr.Status.HelmChart}, known.moved && isRenamed(hr)
-	invalid := f.describe(hr, desired)
+	invalid := cmp.Or(pass.Undecodable(), f.describeWithinLimits(hr, desired))
 	desired.Memo = memoOf(&hr.Status)
 	offerRemedies(pass)
 	if fields := f.unhonoured(hr); len(fields) > 0 {
@@ -138,7 +138,7 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 		f.yieldToRivals(ctx, pass)
 		f.useChart(ctx, pass)
 		useValues(ctx, pass)
-		pass.AwaitDependencies(ctx, func(dependency client.Object) (bool, error) { return f.isReadyFor(hr, asHelmRelease(dependency)) })
+		pass.AwaitDependencies(ctx, f.readinessFor(hr))
 		desired.Adopt.Current = func(payload *record.Payload) bool { return isInSync(hr, desired, payload) }
 		desired.Adopt.Made = func(payload *record.Payload) bool { return isProven(&hr.Status, payload) }
 	}

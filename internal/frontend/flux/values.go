@@ -2,7 +2,6 @@ package flux
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,10 +11,12 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -30,9 +31,13 @@ import (
 func useValues(ctx context.Context, pass *controller.Pass) {
 	spec := &asHelmRelease(pass.Object).Spec
 	var inline map[string]any
-	if spec.Values != nil && len(spec.Values.Raw) > 0 {
-		if err := json.Unmarshal(spec.Values.Raw, &inline); err != nil {
+	if spec.Values != nil {
+		var err error
+		if inline, err = controller.ParseValuesJSON(spec.Values.Raw); errors.Is(err, controller.ErrValuesNotAnObject) {
 			pass.Invalid(errors.New("spec.values must be an object"))
+			return
+		} else if err != nil {
+			pass.Invalid(fmt.Errorf("spec.values: %w", err))
 			return
 		}
 	}
@@ -40,7 +45,7 @@ func useValues(ctx context.Context, pass *controller.Pass) {
 	if pass.Desired.Values == nil || len(spec.ValuesFrom) == 0 {
 		return
 	}
-	values, err := chartutil.ChartValuesFromReferences(ctx, logr.Discard(), passReader{pass: pass}, pass.Object.GetNamespace(), inline, spec.ValuesFrom...)
+	values, err := mergeAsFlux(ctx, pass, inline)
 	if pass.Desired.Values = values; err != nil { // its text may quote a secret
 		message := "The values cannot be merged."
 		if cause, ok := errors.AsType[*chartutil.ErrValuesReference](err); ok {
@@ -48,6 +53,26 @@ func useValues(ctx context.Context, pass *controller.Pass) {
 		}
 		pass.Obstruct(&engine.Obstacle{Reason: engine.ReasonValuesUnavailable, Message: message, Stalled: true, Retry: retryPause})
 	}
+}
+
+// mergeTurns bounds the memory of Flux's library, which parses every source again at each pass.
+var mergeTurns bound.Turns
+
+func mergeAsFlux(ctx context.Context, pass *controller.Pass, inline map[string]any) (map[string]any, error) {
+	references := asHelmRelease(pass.Object).Spec.ValuesFrom
+	reader, size := dataReader{data: map[dataKey]map[string][]byte{}}, 0
+	for _, from := range references {
+		data, err := pass.Data(ctx, corev1.SchemeGroupVersion.WithKind(from.Kind), from.Name)
+		if err == nil {
+			reader.data[dataKey{from.Kind, from.Name}] = data
+		} else if !errors.Is(err, controller.ErrNoSuchInput) {
+			return nil, err
+		}
+		size += len(data[from.GetValuesKey()])
+	}
+	defer mergeTurns.Take(size)()
+	// A target path writes into the inline values.
+	return chartutil.ChartValuesFromReferences(ctx, logr.Discard(), reader, pass.Object.GetNamespace(), runtime.DeepCopyJSON(inline), references...)
 }
 
 func valuesSources(spec *helmv2.HelmReleaseSpec, desired *engine.Desired) []controller.ValuesSource {
@@ -58,7 +83,7 @@ func valuesSources(spec *helmv2.HelmReleaseSpec, desired *engine.Desired) []cont
 			set = chartutil.ReplacePathLiteralValue
 		}
 		sources[i] = controller.ValuesSource{
-			Kind: kind, Name: from.Name, Key: from.GetValuesKey(), TargetPath: from.TargetPath, Optional: from.Optional,
+			Kind: kind, Name: from.Name, Key: from.GetValuesKey(), TargetPath: from.TargetPath, Optional: from.Optional, MayAssign: !from.Literal,
 			SetAt: func(assignment string, _ map[string]any) error {
 				// As in `helm --set`, the text may lose its quotes or become several values, and each is a secret.
 				parsed := map[string]any{}
@@ -73,28 +98,31 @@ func valuesSources(spec *helmv2.HelmReleaseSpec, desired *engine.Desired) []cont
 	return sources
 }
 
-// passReader gives Flux's library, which only ever calls Get, the Secrets and ConfigMaps that a pass has read.
-type passReader struct {
+// dataReader gives Flux's library, which only ever calls Get, the Secrets and ConfigMaps that a pass has read.
+type dataReader struct {
 	client.Client
-	pass *controller.Pass
+	data map[dataKey]map[string][]byte
 }
 
-func (r passReader) Get(ctx context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) (err error) {
+type dataKey struct{ kind, name string }
+
+func (r dataReader) Get(_ context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+	found := false
 	switch object := into.(type) {
 	case *corev1.Secret:
-		object.Data, err = r.pass.Data(ctx, kube.Secret, key.Name)
+		object.Data, found = r.data[dataKey{kube.Secret.Kind, key.Name}]
 	case *corev1.ConfigMap:
 		var data map[string][]byte
-		data, err = r.pass.Data(ctx, kube.ConfigMap, key.Name)
+		data, found = r.data[dataKey{kube.ConfigMap.Kind, key.Name}]
 		object.Data = make(map[string]string, len(data))
 		for name, text := range data {
 			object.Data[name] = string(text)
 		}
 	}
-	if errors.Is(err, controller.ErrNoSuchInput) {
+	if !found {
 		return apierrors.NewNotFound(schema.GroupResource{}, key.Name)
 	}
-	return err
+	return nil
 }
 
 // preservedValues are those of a deployed record.

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/windvane-dev/windvane/api/v1alpha1"
 	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/health"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -51,12 +53,25 @@ func Describe(release *v1alpha1.Release, desired *engine.Desired) error {
 }
 
 func describeRules(spec *v1alpha1.ReleaseSpec, desired *engine.Desired) error {
-	for i, given := range spec.Drift.Ignore {
-		rule := apply.IgnoreRule{Paths: given.Paths, Target: (*render.Selector)(given.Target)}
+	var ignore []apply.IgnoreRule
+	for _, given := range spec.Drift.Ignore {
+		ignore = append(ignore, apply.IgnoreRule{Paths: given.Paths, Target: (*render.Selector)(given.Target)})
+	}
+	if err := apply.CheckIgnoreRules(ignore); err != nil {
+		return fmt.Errorf("spec.drift.ignore: %w", err)
+	}
+	for i, rule := range ignore {
 		if err := rule.Validate(); err != nil {
 			return fmt.Errorf("spec.drift.ignore[%d]: %w", i, err)
 		}
 		desired.Ignore = append(desired.Ignore, rule)
+	}
+	var expressions []string
+	for _, given := range spec.HealthRules {
+		expressions = append(expressions, given.Current, given.InProgress, given.Failed)
+	}
+	if err := health.CheckExpressions(expressions); err != nil {
+		return fmt.Errorf("spec.healthRules: %w", err)
 	}
 	for i, given := range spec.HealthRules {
 		kind := schema.FromAPIVersionAndKind(given.APIVersion, given.Kind).GroupKind()
@@ -83,27 +98,23 @@ func renderOptions(spec *v1alpha1.ReleaseSpec) render.Options {
 	return render.Options{Kustomize: []render.Kustomize{pass}}
 }
 
-// InlineValues returns spec.values, with numbers as `helm -f` reads them.
-func InlineValues(spec *v1alpha1.ReleaseSpec) (map[string]any, error) {
-	var given any
-	if spec.Values != nil && len(spec.Values.Raw) > 0 {
-		if err := json.Unmarshal(spec.Values.Raw, &given); err != nil {
-			return nil, fmt.Errorf("spec.values: %w", err)
-		}
-	}
-	switch given := given.(type) {
-	case nil:
+// InlineValues returns spec.values, with numbers as `helm -f` reads them. They may be shared: do not change them.
+func InlineValues(spec *v1alpha1.ReleaseSpec) (values map[string]any, err error) {
+	if spec.Values == nil {
 		return nil, nil
-	case map[string]any:
-		return given, nil
-	case string:
-		values, err := render.ParseValues([]byte(given))
-		if err != nil {
-			return nil, fmt.Errorf("spec.values: %w", err)
-		}
-		return values, nil
 	}
-	return nil, errors.New("spec.values must be an object, or a string of YAML")
+	var text string
+	if raw := spec.Values.Raw; bytes.HasPrefix(raw, []byte(`"`)) && json.Unmarshal(raw, &text) == nil {
+		values, err = controller.ParseValuesYAML([]byte(text))
+	} else {
+		values, err = controller.ParseValuesJSON(raw)
+	}
+	if errors.Is(err, controller.ErrValuesNotAnObject) {
+		return nil, errors.New("spec.values must be an object, or a string of YAML")
+	} else if err != nil {
+		return nil, fmt.Errorf("spec.values: %w", err)
+	}
+	return values, nil
 }
 
 func durationOr(given *metav1.Duration, fallback time.Duration) time.Duration {
