@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -37,6 +38,18 @@ type Target struct {
 	Recreate bool
 	// KeepData says that all that may hold data is to outlive the release.
 	KeepData bool
+
+	// What holds claims is read once for all of them, in a Target's short life.
+	finishedPods onceEach[string, []corev1.Pod]
+	mounted      onceEach[kube.Ref, []any]
+}
+
+// onceEach remembers one answer for each key. It is safe for concurrent use.
+type onceEach[K comparable, V any] struct{ answers sync.Map }
+
+func (o *onceEach[K, V]) get(key K, ask func() (V, error)) (V, error) {
+	answer, _ := o.answers.LoadOrStore(key, sync.OnceValues(ask))
+	return answer.(func() (V, error))() // it holds nothing else
 }
 
 // RefusedError says that an object cannot be written or removed as things stand.
@@ -82,7 +95,7 @@ type Pass struct {
 	Before Applied
 	// Done is what this revision has applied. Apply adds to it, also when it fails further on.
 	Done Applied
-	// Resumed says that the revision may have applied more than Done shows.
+	// Resumed says that the revision may have applied more than Done shows, and that a digest on an object which Before lacks proves it.
 	Resumed bool
 	Former  Former
 

@@ -77,30 +77,41 @@ func (t *Target) FreeClaim(ctx context.Context, claim kube.Ref) (willGo bool, er
 	if !claim.Is(claimKind) {
 		return true, nil
 	}
-	resource, err := t.View.Resource(ctx, kube.Pod)
-	if err != nil {
-		return false, err
+	pods, err := t.finishedPods.get(claim.Namespace, func() ([]corev1.Pod, error) { return t.listFinishedPods(ctx, claim.Namespace) })
+	for i := range pods {
+		if err == nil && mounts(&pods[i], claim.Name) {
+			err = t.deleteHookOf(ctx, &pods[i])
+		}
 	}
-	finished := kube.Query{Namespace: claim.Namespace, Fields: "status.phase!=Pending,status.phase!=Running"}
-	err = t.View.Each(ctx, resource, finished, func(text []byte) error {
-		var pod corev1.Pod
-		if err := json.Unmarshal(text, &pod); err != nil || !mounts(&pod, claim.Name) {
-			return err
-		}
-		holder := kube.NewRef(kube.Pod, pod.Namespace, pod.Name)
-		if owner := metav1.GetControllerOf(&pod); owner != nil && owner.Kind == kube.Job.Kind {
-			holder = kube.NewRef(kube.Job, pod.Namespace, owner.Name)
-		}
-		live, err := t.View.Look(ctx, holder)
-		if live == nil || live.Deleting || !t.IsHookCopy(live) || !live.Readiness.Run.Ended() {
-			return err
-		}
-		return t.View.Delete(ctx, holder, live)
-	})
 	if apierrors.IsForbidden(err) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+func (t *Target) listFinishedPods(ctx context.Context, namespace string) (pods []corev1.Pod, err error) {
+	resource, err := t.View.Resource(ctx, kube.Pod)
+	if err != nil {
+		return nil, err
+	}
+	err = t.View.Each(ctx, resource, kube.Query{Namespace: namespace, Fields: "status.phase!=Pending,status.phase!=Running"}, func(text []byte) error {
+		pods = append(pods, corev1.Pod{})
+		return json.Unmarshal(text, &pods[len(pods)-1])
+	})
+	return pods, err
+}
+
+// deleteHookOf deletes a Pod, or its Job, if that is a hook that has ended.
+func (t *Target) deleteHookOf(ctx context.Context, pod *corev1.Pod) error {
+	hook := kube.NewRef(kube.Pod, pod.Namespace, pod.Name)
+	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == kube.Job.Kind {
+		hook = kube.NewRef(kube.Job, pod.Namespace, owner.Name)
+	}
+	live, err := t.View.Look(ctx, hook)
+	if live == nil || live.Deleting || !t.IsHookCopy(live) || !live.Readiness.Run.Ended() {
+		return err
+	}
+	return t.View.Delete(ctx, hook, live)
 }
 
 func mounts(pod *corev1.Pod, claim string) bool {

@@ -12,7 +12,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
-// whyInUse says what else deleting a CRD or a Namespace would take with it, if anything.
+// whyInUse says what deleting a CRD, a Namespace or a claim would take from something that stays, if anything.
 func (t *Target) whyInUse(ctx context.Context, ref kube.Ref, staying []kube.Ref) (why string, err error) {
 	switch {
 	case ref.Is(kube.CRD):
@@ -22,11 +22,30 @@ func (t *Target) whyInUse(ctx context.Context, ref kube.Ref, staying []kube.Ref)
 		}
 	case ref.Is(kube.Namespace):
 		why, err = t.whyOccupied(ctx, ref.Name, staying)
+	case ref.Is(claimKind):
+		why, err = t.whyMounted(ctx, ref, staying)
 	}
 	if apierrors.IsForbidden(err) {
 		return "the account may not see what would go with it", nil
 	}
 	return why, err
+}
+
+func (t *Target) whyMounted(ctx context.Context, claim kube.Ref, staying []kube.Ref) (string, error) {
+	for _, ref := range staying {
+		if !IsWorkload(ref) || ref.Namespace != claim.Namespace {
+			continue
+		}
+		names, err := t.mounted.get(ref, func() ([]any, error) {
+			workload := &Object{Ref: ref}
+			_, err := t.View.Get(ctx, ref, &workload.Body)
+			return everyOf(podSpecOf(workload), "volumes", "persistentVolumeClaim", "claimName"), err
+		})
+		if err != nil || slices.Contains(names, any(claim.Name)) {
+			return ref.String() + " stays, and mounts it", err
+		}
+	}
+	return "", nil
 }
 
 func (t *Target) whyOccupied(ctx context.Context, namespace string, staying []kube.Ref) (string, error) {

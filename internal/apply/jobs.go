@@ -47,9 +47,9 @@ func (w *writer) isSpent(live *kube.Live) bool {
 	return live.Readiness.Run.Ended() && (w.IsHookCopy(live) || (withheld && maker != strconv.Itoa(w.revision)))
 }
 
-// RestoreTTLs gives Jobs the TTLs that were withheld. Before the first, it calls
-// save, after which nothing may apply them again.
-func (t *Target) RestoreTTLs(ctx context.Context, inventory []record.Entry, save func() error) error {
+// RestoreTTLs gives the Jobs that chosen picks the TTLs that were withheld. Before
+// the first, it calls save, after which nothing may apply them again.
+func (t *Target) RestoreTTLs(ctx context.Context, inventory []record.Entry, chosen func(kube.Ref, *kube.Live) bool, save func() error) error {
 	saved := false
 	for i, entry := range inventory {
 		if !entry.Ref.Is(kube.Job) || entry.Applied == "" {
@@ -58,7 +58,7 @@ func (t *Target) RestoreTTLs(ctx context.Context, inventory []record.Entry, save
 		live, err := t.View.Object(ctx, entry.Ref)
 		if err != nil {
 			return err
-		} else if live == nil || live.TTLWithheld == "" || !t.Has(live) {
+		} else if live == nil || live.TTLWithheld == "" || !t.Has(live) || !chosen(entry.Ref, live) {
 			continue
 		}
 		if !saved {

@@ -38,8 +38,8 @@ func mergeMap(shape strategicpatch.LookupPatchMeta, wanted map[string]any, forme
 	for _, version := range former {
 		fields, _ := version.(map[string]any)
 		for key, value := range fields {
-			// What a chart left empty was never its own.
-			if _, stays := wanted[key]; !stays && !isEmpty(value) {
+			// What another has put where a chart left nothing was never the chart's.
+			if _, stays := wanted[key]; !stays && (!isEmpty(value) || isEmpty(merged[key])) {
 				dropField(shape, merged, key, former)
 			}
 		}

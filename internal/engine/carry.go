@@ -12,12 +12,12 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-// carriedHooks returns, as runs that have succeeded, the install hooks that an
+// carriedHooks returns, as runs that have succeeded, the hooks that an
 // earlier attempt has finished and that must not run again.
 func (s *step) carriedHooks(ctx context.Context, p *proposal) ([]record.HookRun, error) {
 	earlier := s.seen.history.Installed().Head()
-	if s.isNextTry() {
-		return s.migrationsOfLastTry(ctx, earlier)
+	if s.seen.rolledBack() && !s.desired.isCommand() && !s.seen.retryAsked(earlier) {
+		return earlier.Journal.Answers.Migrations, nil // nobody has asked for those to run again
 	}
 	if p.action != record.Install || (p.presence == apply.Absent && !hasBegunApplying(earlier)) {
 		return nil, nil
@@ -43,28 +43,20 @@ func (s *step) isNextTry() bool {
 	return s.seen.rolledBack() && s.desired.RetriesAfter(head.Journal) && !s.seen.askedAfterRollback(head)
 }
 
-// migrationsOfLastTry returns the pre-upgrade Jobs and Pods that succeeded before a rollback, unless that had some of its own to undo them.
-func (s *step) migrationsOfLastTry(ctx context.Context, rollback *record.Revision) ([]record.HookRun, error) {
-	failed := s.seen.history.Last(func(r *record.Revision) bool { return r != rollback })
-	content, err := s.content(ctx, rollback)
-	if isUnusable(err) || !s.seen.made(failed) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	if slices.ContainsFunc(content.Hooks, func(h *helmrelease.Hook) bool {
+// lastingMigrations returns the pre-upgrade Jobs and Pods that have succeeded, unless a rollback with these hooks has some of its own to undo them.
+func lastingMigrations(failed *record.Journal, hooks []*helmrelease.Hook) (runs []record.HookRun) {
+	if slices.ContainsFunc(hooks, func(h *helmrelease.Hook) bool {
 		return (h.Kind == kube.Job.Kind || h.Kind == kube.Pod.Kind) &&
 			(slices.Contains(h.Events, helmrelease.HookPreRollback) || slices.Contains(h.Events, helmrelease.HookPostRollback))
 	}) {
-		return nil, nil
+		return nil
 	}
-	var runs []record.HookRun
-	for _, run := range failed.Journal.Hooks {
+	for _, run := range failed.Hooks {
 		if isMigration(run) {
 			runs = append(runs, record.HookRun{Event: run.Event, Step: run.Step, Ref: run.Ref, State: run.State})
 		}
 	}
-	return runs, nil
+	return runs
 }
 
 // hasBegunApplying reports whether an install got past its pre-hooks, or took some over from one that did.

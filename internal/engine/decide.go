@@ -288,7 +288,7 @@ func (o *observation) wantsNew() bool {
 
 // askedAfterRollback reports whether someone wants the inputs tried again that a rollback has answered.
 func (o *observation) askedAfterRollback(rollback *record.Revision) bool {
-	mayRerun := !rollback.Journal.Answers.RanOnce || o.desired.isCommand()
+	mayRerun := rollback.Journal.Answers.Repeatable || o.desired.isCommand()
 	return o.retryAsked(rollback) || (mayRerun && (o.editedSince(rollback) || !o.holds(rollback)))
 }
 

@@ -82,7 +82,7 @@ func (o *observation) untilNextTry(rollback *record.Journal) (wait time.Duration
 // RetriesAfter reports whether a rollback only restores service until the next retry.
 func (d *Desired) RetriesAfter(rollback *record.Journal) bool {
 	upgrade, attempts := d.OperationFor(record.Upgrade), rollback.Answers.Attempts
-	return upgrade.RollBackBetweenRetries && attempts > 0 && !rollback.Answers.RanOnce && (attempts <= upgrade.Retries || upgrade.OnFailure == KeepRetrying)
+	return upgrade.RollBackBetweenRetries && rollback.Answers.Repeatable && (attempts <= upgrade.Retries || upgrade.OnFailure == KeepRetrying)
 }
 
 func (o *observation) ranOnceVerdict(journal *record.Journal, note string) *Verdict {

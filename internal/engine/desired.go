@@ -260,12 +260,11 @@ func (d *Desired) OperationFor(action record.Action) Operation {
 
 // MayRerun reports whether a failed operation may be retried unasked. It may not if that would repeat what the chart says to run once.
 func (d *Desired) MayRerun(journal *record.Journal) bool {
-	if !journal.RanOnce() {
-		return true
+	if failure := journal.Failure; failure != nil && failure.Reason == ReasonJobFailed {
+		return failure.Repeatable
 	}
-	isHook := journal.Failure == nil || journal.Failure.Job.Name == ""
 	deletionRetries := journal.Action == record.Uninstall && d.Deletion != nil && d.Deletion.Retries != nil
-	return isHook && (d.RerunFailedHooks || d.OperationFor(journal.Action).RetriesAsked || deletionRetries)
+	return !journal.HookRanOnce() || d.RerunFailedHooks || d.OperationFor(journal.Action).RetriesAsked || deletionRetries
 }
 
 func (d *Desired) admit(ctx context.Context, action record.Action) *Obstacle {

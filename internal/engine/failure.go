@@ -74,7 +74,7 @@ func (s *step) reopen(ctx context.Context, revision *record.Revision) error {
 	journal := revision.Journal
 	if journal.Failure != nil { // a hook's failure that has yet to be recorded has had no answer
 		s.runner(revision).Withdraw(hasNotSucceeded)
-		if err := s.remakeFailedJob(ctx, journal); err != nil {
+		if err := s.remakeFailedJobs(ctx, journal); err != nil {
 			return err
 		}
 	}

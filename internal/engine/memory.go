@@ -79,6 +79,8 @@ type headMemory struct {
 	comparedAPIs string
 
 	applied apply.Applied
+	// entries are those that the manifest gives, if it had to be read for them.
+	entries apply.Applied
 	// furthest is the index of the furthest phase of this attempt, and phaseSince when it was reached.
 	furthest   int
 	phaseSince time.Time

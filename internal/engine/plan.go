@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -146,17 +147,18 @@ type stock struct {
 	refs []kube.Ref
 	// kept are those that have left the chart and were not deleted.
 	kept []kube.Ref
-	// dataKeys are the Secrets that may be the key to claims which were kept.
-	dataKeys []kube.Ref
+	// dataKeys are the Secrets that may be the key to claims which were kept, by the workload that used them.
+	dataKeys map[kube.Ref][]kube.Ref
 }
 
 // takeStock reads the revisions in effect. A corrupt record names nothing, and
 // a forged one is harmless: only what is the release's is ever deleted.
 func (s *step) takeStock(ctx context.Context, history record.History) (stock, error) {
-	var all stock
+	all := stock{dataKeys: map[kube.Ref][]kube.Ref{}}
 	for _, revision := range slices.Backward(history.InEffect()) {
 		if revision.Journal != nil {
-			all.kept, all.dataKeys = append(all.kept, revision.Journal.Kept...), append(all.dataKeys, revision.Journal.DataKeys...)
+			all.kept = append(all.kept, revision.Journal.Kept...)
+			maps.Copy(all.dataKeys, revision.Journal.DataKeys)
 		}
 		if revision.HasInventory() {
 			all.refs = slices.Concat(all.refs, record.Refs(revision.Journal.Inventory), revision.Journal.Leftover)
@@ -175,7 +177,11 @@ func (s *step) takeStock(ctx context.Context, history record.History) (stock, er
 			return stock{}, err
 		}
 		all.refs, all.kept = append(all.refs, remembered...), append(all.kept, s.desired.Memo.Kept...)
-		all.dataKeys = append(all.dataKeys, slices.DeleteFunc(slices.Clone(s.desired.Memo.Kept), func(ref kube.Ref) bool { return !ref.Is(kube.Secret) })...)
+		for _, ref := range s.desired.Memo.Kept {
+			if ref.Is(kube.Secret) { // nothing tells any more why it was kept
+				all.dataKeys[ref] = []kube.Ref{ref}
+			}
+		}
 	}
 	all.refs = without(all.refs, nil)
 	all.kept = without(all.kept, all.refs)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/hook"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -67,6 +69,7 @@ func (s *step) newPruning(ctx context.Context, number int, journal *record.Journ
 			}
 		}
 	}
+	keys := sets.New(slices.Concat(slices.Collect(maps.Values(journal.DataKeys))...)...)
 	spare := func(ref kube.Ref) string {
 		switch {
 		case lasting.Has(ref.ID()):
@@ -74,7 +77,7 @@ func (s *step) newPruning(ctx context.Context, number int, journal *record.Journ
 		case s.desired.PruneData:
 		case apply.HoldsData(ref):
 			return apply.WhyHoldsData
-		case slices.Contains(journal.DataKeys, ref):
+		case keys.Has(ref):
 			return "it may be the key to claims that are kept"
 		}
 		return ""
@@ -83,21 +86,29 @@ func (s *step) newPruning(ctx context.Context, number int, journal *record.Journ
 }
 
 // outlivesItsManifest reports whether an object that has become a hook is to stay: the
-// hook is marked keep, or an install would leave it there and no upgrade makes it again.
+// hook is marked keep, or running it would leave it there and no upgrade replaces it.
 func outlivesItsManifest(h *helmrelease.Hook, object *apply.Object) bool {
 	policy, _ := object.Field("metadata", "annotations", kube.PolicyAnnotation).(string)
 	runsAt := func(events ...helmrelease.HookEvent) bool {
 		return slices.ContainsFunc(events, func(event helmrelease.HookEvent) bool { return slices.Contains(h.Events, event) })
 	}
-	installOnly := runsAt(helmrelease.HookPreInstall, helmrelease.HookPostInstall) && !runsAt(helmrelease.HookPreUpgrade, helmrelease.HookPostUpgrade)
-	return kube.IsKept(policy) || (installOnly && !object.RunsToCompletion() && !slices.Contains(h.DeletePolicies, helmrelease.HookSucceeded))
+	atInstall, atUpgrade := runsAt(helmrelease.HookPreInstall, helmrelease.HookPostInstall), runsAt(helmrelease.HookPreUpgrade, helmrelease.HookPostUpgrade)
+	switch {
+	case kube.IsKept(policy):
+		return true
+	case object.RunsToCompletion():
+		return false
+	case atUpgrade:
+		return hook.Step{Hook: h, Object: object}.ForbidsReplacing()
+	}
+	return atInstall && !slices.Contains(h.DeletePolicies, helmrelease.HookSucceeded)
 }
 
-// dataKeys returns the Secrets that a new revision must not prune: those that workloads which
-// have left the chart, now or earlier, used with their claims, unless such a workload is back.
-func (s *step) dataKeys(ctx context.Context, number int, objects []*apply.Object, before stock) ([]kube.Ref, error) {
-	keys, formerOf := slices.Clone(before.dataKeys), s.former(number)
-	for _, ref := range without(before.refs, apply.Refs(objects)) {
+// dataKeys returns the Secrets that a new revision must not prune, by the workload that used them with its claims
+// before it left the chart, now or earlier. A Secret is an ordinary one again once both are back.
+func (s *step) dataKeys(ctx context.Context, number int, objects []*apply.Object, before stock) (map[kube.Ref][]kube.Ref, error) {
+	keys, formerOf, inChart := maps.Collect(maps.All(before.dataKeys)), s.former(number), apply.Refs(objects)
+	for _, ref := range without(before.refs, inChart) {
 		if !apply.IsWorkload(ref) {
 			continue
 		}
@@ -111,18 +122,16 @@ func (s *step) dataKeys(ctx context.Context, number int, objects []*apply.Object
 			return nil, err
 		}
 		for _, version := range versions {
-			keys = append(keys, apply.DataKeys(version)...)
+			keys[ref] = slices.Concat(keys[ref], apply.DataKeys(version))
 		}
 	}
-	var inUse []kube.Ref
-	for _, object := range objects {
-		if len(keys) > 0 {
-			inUse = append(inUse, apply.DataKeys(object)...)
-		}
+	if len(keys) == 0 {
+		return nil, nil
 	}
-	// A Secret that the chart lacks but a workload that is back still uses has to stay too.
-	inChart := apply.Refs(objects)
-	inUse = slices.DeleteFunc(inUse, func(ref kube.Ref) bool { return !slices.Contains(inChart, ref) })
-	theirs := without(keys, slices.Concat(before.refs, before.kept))
-	return without(keys, slices.Concat(inUse, theirs)), nil
+	own, present := sets.New(slices.Concat(before.refs, before.kept)...), sets.New(inChart...)
+	for workload, secrets := range keys {
+		keys[workload] = slices.DeleteFunc(without(secrets, nil), func(secret kube.Ref) bool { return !own.Has(secret) || present.HasAll(workload, secret) })
+	}
+	maps.DeleteFunc(keys, func(_ kube.Ref, secrets []kube.Ref) bool { return len(secrets) == 0 })
+	return keys, nil
 }

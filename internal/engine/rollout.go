@@ -115,6 +115,9 @@ func (s *step) watchFailedRollout(ctx context.Context, revision *record.Revision
 // watchOver repairs drift and assesses health. next, if set, is when a repair that is held back is due.
 func (s *step) watchOver(ctx context.Context, revision *record.Revision) (next time.Duration, report health.Report, err error) {
 	if err = s.restock(ctx, revision); err == nil {
+		err = s.markLongRunningPods(ctx, revision)
+	}
+	if err == nil {
 		next, err = s.answerDrift(ctx, revision)
 	}
 	if err == nil {

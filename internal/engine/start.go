@@ -51,6 +51,10 @@ func (s *step) start(ctx context.Context) (*Verdict, error) {
 		return nil, err
 	}
 	if overtakes {
+		// New inputs ask for a Job of the manifest that has failed, even if they leave it as it is.
+		if err := s.remakeFailedJobs(ctx, head.Journal); err != nil && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
 		if verdict, err := s.abandon(ctx, head); verdict != nil || err != nil {
 			return verdict, err
 		}
@@ -265,7 +269,7 @@ func (s *step) rollBack(ctx context.Context, target *record.Revision) error {
 	if err != nil {
 		return err
 	}
-	journal.Answers = record.Answered{Attempts: failed.Journal.Attempts, RanOnce: !s.desired.MayRerun(failed.Journal)}
+	journal.Answers = record.Answered{Attempts: failed.Journal.Attempts, Repeatable: s.desired.MayRerun(failed.Journal), Migrations: lastingMigrations(failed.Journal, content.Hooks)}
 	journal.Inputs, journal.Cause = failed.Journal.Inputs, failed.Journal.Failure.Message
 	journal.Seal, journal.Chart = content.Seal(), content.ChartName()
 	journal.Sensitive = failed.Journal.Sensitive || (target.Journal != nil && target.Journal.Sensitive)

@@ -47,7 +47,7 @@ func (s *step) stamp(ctx context.Context, revision *record.Revision, content *re
 		journal.Action = record.Install
 	}
 	journal.Phase, journal.Seal, journal.Chart, journal.Sensitive = record.Done, content.Seal(), content.ChartName(), len(s.desired.Secrets) > 0
-	journal.SecretsRead, journal.APIs = s.lookedUp.secrets(), s.apis
+	journal.SecretsRead, journal.APIs, journal.TakenOver = s.lookedUp.secrets(), s.apis, true
 	revision.Journal = journal
 	s.head.joined = true
 	return s.restamp(ctx, revision)

@@ -42,11 +42,11 @@ func (r *Runner) treatmentOf(ctx context.Context, step Step, ref kube.Ref, live 
 		return overwrite, nil
 	case !leftOver && (ref.RunsOnce() || live.Release != r.Target.Release):
 		return 0, &apply.RefusedError{Ref: ref, Cause: errors.New("it already exists, and is no hook")}
-	case !ref.RunsOnce() && step.forbidsReplacing():
+	case !ref.RunsOnce() && step.ForbidsReplacing():
 		return reuse, nil
 	case !ref.RunsOnce():
 		return overwrite, nil
-	case step.forbidsReplacing() && live.Readiness.Run == kube.Succeeded && step.Event != helmrelease.HookTest:
+	case step.ForbidsReplacing() && live.Readiness.Run == kube.Succeeded && step.Event != helmrelease.HookTest:
 		return 0, &apply.RefusedError{Ref: ref, Cause: ErrAlreadyRan}
 	}
 	return replace, nil

@@ -81,8 +81,8 @@ func (s Step) replacesExisting() bool {
 	return strings.Contains(asked, string(helmrelease.HookBeforeHookCreation)) && !s.Object.Ref.Is(kube.CRD)
 }
 
-// forbidsReplacing reports whether the chart has chosen a policy that keeps the hook once it has succeeded.
-func (s Step) forbidsReplacing() bool {
+// ForbidsReplacing reports whether the chart has chosen a policy that keeps the hook once it has succeeded.
+func (s Step) ForbidsReplacing() bool {
 	return s.askedPolicy() != "" && !s.replacesExisting() && !s.hasPolicy(helmrelease.HookSucceeded)
 }
 

@@ -76,6 +76,8 @@ type Journal struct {
 	// Migrated says that a pre-upgrade Job or Pod of an earlier revision has
 	// succeeded since the release was last deployed.
 	Migrated bool `json:"migrated,omitempty"`
+	// TakenOver says that another tool applied this revision, so that the digests on its objects may be of other content.
+	TakenOver bool `json:"takenOver,omitempty"`
 	// PostJobs says that a Job or Pod hook is to follow the wait, which may be waiting for it.
 	PostJobs bool `json:"postJobs,omitempty"`
 	// ClientSide says that some object could not be applied server-side.
@@ -101,8 +103,8 @@ type Journal struct {
 	Kept []kube.Ref `json:"kept,omitempty"`
 	// WhyKept gives the reason for each, as a clause.
 	WhyKept map[kube.Ref]string `json:"whyKept,omitempty"`
-	// DataKeys lists the Secrets that a workload used with its claims before it left the chart. They are not pruned.
-	DataKeys []kube.Ref `json:"dataKeys,omitempty"`
+	// DataKeys lists, for each workload that has left the chart, the Secrets that it used with its claims. They are not pruned.
+	DataKeys map[kube.Ref][]kube.Ref `json:"dataKeys,omitempty"`
 	// Shared holds, for each object that has some, the fields that others write too.
 	Shared map[kube.Ref]SharedFields `json:"shared,omitempty"`
 }
@@ -213,8 +215,10 @@ type Failure struct {
 type Answered struct {
 	// Attempts counts the failures of those inputs.
 	Attempts int `json:"attempts,omitempty"`
-	// RanOnce says that what failed is to run again only on request.
-	RanOnce bool `json:"ranOnce,omitempty"`
+	// Repeatable says that what failed may be run again unasked.
+	Repeatable bool `json:"repeatable,omitempty"`
+	// Migrations are the pre-upgrade Jobs and Pods that had succeeded, and that the rollback does not undo.
+	Migrations []HookRun `json:"migrations,omitempty"`
 }
 
 // ChartName says which chart a record holds.
@@ -304,11 +308,8 @@ func (j *Journal) HasHook(state HookState) bool {
 	return slices.ContainsFunc(j.Hooks, func(run HookRun) bool { return run.State == state })
 }
 
-// RanOnce reports whether what has failed is a Job or Pod that is to run again only on request.
-func (j *Journal) RanOnce() bool {
-	if j.Failure != nil && j.Failure.Job.Name != "" {
-		return !j.Failure.Repeatable
-	}
+// HookRanOnce reports whether a hook has failed that is to run again only on request.
+func (j *Journal) HookRanOnce() bool {
 	return slices.ContainsFunc(j.Hooks, func(run HookRun) bool {
 		return run.State == HookFailed && run.Event != helmrelease.HookTest && !run.Repeatable
 	})

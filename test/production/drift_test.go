@@ -169,8 +169,8 @@ func TestAFightOverAFieldIsSlowedAndReported(t *testing.T) {
 	s.AwaitReady("shop")
 
 	s.Eventually("the fight to be reported", func() error {
-		s.editMessage("shop", "theirs")
-		return holdsAll(strings.Join(s.release("shop").Status.Drift, ""), "data.message", "by scenario", "again and again")
+		s.Kubectl("patch", "configmap", "shop", "-p", `{"data": {"message": "theirs"}}`).Run() // a program would be given the field
+		return holdsAll(strings.Join(s.release("shop").Status.Drift, ""), "data.message", "by kubectl-patch", "again and again")
 	})
 	repairs := c.Proxy.Requests(func(r proxy.Request) bool { return proxy.Writes(r) && r.Resource == "configmaps" })
 	if len(repairs) > 7 {

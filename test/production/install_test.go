@@ -144,8 +144,8 @@ func (s *scenario) wantAlertsToUse(metrics string) {
 	}
 }
 
+//nolint:paralleltest // it writes the shared CRD, which ends every other test's watch of Releases
 func TestTheChartServesAWholeClusterUnderItsOwnRBAC(t *testing.T) {
-	t.Parallel()
 	s := newScenario(t)
 	tenant := s.neighbour()
 	// The shard keeps it from the other scenarios' Releases.

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/windvane-dev/windvane/internal/sandbox/chartrepo"
+	"github.com/windvane-dev/windvane/internal/sandbox/node"
 	"github.com/windvane-dev/windvane/test/harness"
 )
 
@@ -116,4 +117,30 @@ func TestAChartIsNotMisledByTheAPIThatItBringsItself(t *testing.T) {
 	w.patchAs("kubectl-edit", "ConfigMap/settings", strict)
 	w.awaitField("ConfigMap/settings", ".data.mode", "lenient")
 	w.WantHistory(shop, "deployed")
+}
+
+// Helm 3 leaves Windvane's digest on an object whatever it writes.
+func TestAnObjectThatHelmHasRolledBackIsWrittenAgain(t *testing.T) {
+	t.Parallel()
+	for _, then := range []string{"taken over", "resumed"} {
+		t.Run(then, func(t *testing.T) {
+			t.Parallel()
+			w := &world{Scenario: suite.Scenario(t), t: t, versions: map[string]int{}}
+			hook := job(hookAt("pre-upgrade"), "backoffLimit: 0")
+			first, second := w.publish(shop, chart(settings)), w.publish(shop, chart(strings.Replace(settings, "blue", "red", 1), hook))
+			w.Windvane("deploy", shop, first).Run()
+			w.Windvane("deploy", shop, second).Run()
+			w.Helm3("rollback", shop, "1").Run()
+			if then == "taken over" {
+				w.Windvane("deploy", shop, first).Run()
+			} else {
+				w.Pods.Finish(node.Named("migrate"), 1)
+				_, err := w.Windvane("deploy", shop, second).Try()
+				w.Must(holds(fmt.Sprint(err), "exit code 1"))
+				w.Pods.Release(node.Named("migrate"))
+			}
+			w.Windvane("deploy", shop, second).Run()
+			w.wantField("ConfigMap/settings", ".data.colour", "red")
+		})
+	}
 }

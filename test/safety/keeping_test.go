@@ -13,6 +13,8 @@ import (
 
 const claimTemplate = `volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi} } } }]`
 
+const mountsClaim = "volumes: [{name: data, persistentVolumeClaim: {claimName: data} }]"
+
 // database uses the Secret key, and would take its claim data-web-0 with it.
 func database() string {
 	return workload("StatefulSet", "envFrom: [{secretRef: {name: key} }]", claimTemplate, "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}")
@@ -23,7 +25,7 @@ func TestAWorkloadThatLeavesKeepsItsClaimsAndTheirSecrets(t *testing.T) {
 	other := strings.Replace(secret, "name: key", "name: other", 1)
 	for name, steps := range map[string][][]string{
 		"together":     {{service}},
-		"secret later": {{secret}, {service}},
+		"secret later": {{secret, claim, withPodSpec(deployment("envFrom: [{secretRef: {name: key} }]"), mountsClaim)}, {claim, deployment("")}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -94,11 +96,12 @@ func TestAHookThatMayNotBeReplacedKeepsItsKeyInAReinstall(t *testing.T) {
 func TestAnObjectThatBecomesAHookIsPrunedOnlyIfAnInstallWouldNotLeaveIt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.deploy(shop, chart(configMap("install"), configMap("kept"), configMap("upgrade"), configMap("test")))
-	wantSame := w.remember("ConfigMap/install", "ConfigMap/kept")
+	w.deploy(shop, chart(configMap("install"), configMap("kept"), configMap("upgrade"), configMap("test"), configMap("reused")))
+	wantSame := w.remember("ConfigMap/install", "ConfigMap/kept", "ConfigMap/reused")
 	w.deploy(shop, chart(
 		configMap("install", hookAt("pre-install")), configMap("kept", hookAt("test", "helm.sh/resource-policy: keep")),
 		configMap("upgrade", hookAt("pre-upgrade")), configMap("test", hookAt("test")),
+		configMap("reused", hookAt("pre-upgrade", "helm.sh/hook-delete-policy: hook-failed")),
 	))
 	wantSame()
 	w.read("ConfigMap/upgrade")
@@ -109,9 +112,19 @@ func TestAnObjectThatBecomesAHookIsPrunedOnlyIfAnInstallWouldNotLeaveIt(t *testi
 func TestAFinishedHookDoesNotHoldAClaimThatIsUninstalled(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	mounting := strings.Replace(job(hookAt("post-install"), ""), "restartPolicy", "volumes: [{name: data, persistentVolumeClaim: {claimName: data} }], restartPolicy", 1)
+	mounting := strings.Replace(job(hookAt("post-install"), ""), "restartPolicy", mountsClaim+", restartPolicy", 1)
 	w.deploy(shop, chart(claim, mounting, hookJob("name: other", "post-install", 0)))
 	w.uninstall()
 	w.wantGone("PersistentVolumeClaim/data")
 	w.read("Job/other")
+}
+
+func TestAClaimThatAKeptWorkloadMountsIsKept(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.deploy(shop, chart(claim, withPodSpec(strings.Replace(deployment(""), "name: web}", "name: web, "+keep+" }", 1), mountsClaim)))
+	wantSame := w.remember("PersistentVolumeClaim/data")
+	w.uninstall()
+	wantSame()
+	w.awaitReport("Uninstalled", w.named("Deployment/web")+" stays, and mounts it")
 }

@@ -118,7 +118,7 @@ func TestAJobOfTheManifestIsMadeOnceWhateverItsTTLDoes(t *testing.T) {
 	w.AwaitStarts("migrate", 1)
 	w.AwaitGone("migrate", &batchv1.Job{})
 	w.restart()
-	w.awaitFailures(2)
+	w.awaitFailures(3)
 	w.WantStarts("migrate", 1)
 
 	// The next revision makes it again, as in Helm.
@@ -213,4 +213,33 @@ func TestAHelmRollbackAfterAFailedMigrationDoesNotRunItAgain(t *testing.T) {
 	w.Pods.Release(node.Named("migrate"))
 	w.follow(stalled.Message, "to retry")
 	w.AwaitReady(shop)
+}
+
+func TestAJobThatFailsWhileTheReleaseIsSuspendedIsStillSeenToHaveFailed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.Pods.Hold(node.Named("migrate"))
+	w.Pods.Hold(node.Named("web"))
+	files := chart(job("", "backoffLimit: 0, ttlSecondsAfterFinished: 0"), deployment(""))
+	w.ask(shop, files)
+	w.AwaitStarts("migrate", 1)
+	w.specify(shop, "suspend: true")
+	w.AwaitCondition(shop, harness.Release(), "Ready", "False", "Suspended")
+	w.Pods.Finish(node.Named("migrate"), 1)
+	w.awaitField("Job/migrate", `.status.conditions[?(@.type=="Failed")].status`, "True")
+	w.Pods.Release(node.Named("web"))
+	w.specify(shop)
+	w.AwaitStalled(shop, "JobFailed")
+}
+
+func TestNewInputsRunAFailedJobOfTheManifestAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.Pods.Finish(node.Named("migrate"), 1)
+	w.Pods.Hold(node.Named("web"))
+	w.ask(shop, chart(job("", "backoffLimit: 0"), deployment("")))
+	w.AwaitStalled(shop, "JobFailed")
+	w.Pods.Release(node.Named("migrate"))
+	w.deploy(shop, chart(job("", "backoffLimit: 0")))
+	w.AwaitStarts("migrate", 2)
 }
