@@ -32,11 +32,15 @@ type trait struct {
 
 // Traits and objects that the chart's files or the judge treat specially.
 const (
-	hookTrait   = "hook"
-	policyTrait = "policy"
-	twinTrait   = "twin"
-	parentTrait = "parent's values"
-	givenTrait  = "given values"
+	hookTrait        = "hook"
+	policyTrait      = "policy"
+	twinTrait        = "twin"
+	parentTrait      = "parent's values"
+	givenTrait       = "given values"
+	keepTrait        = "keep"
+	readsSecretTrait = "reads the Secret"
+	placeholderTrait = "placeholder"
+	emptyToken       = `token: ""`
 
 	secret    = "key"
 	claim     = "disk"
@@ -68,7 +72,7 @@ func rare(name, at string, options ...string) trait {
 var commonTraits = []trait{
 	varies("labels", "metadata", `labels: {tier: a}`, `labels: {tier: b, team: x}`, `labels: {team: z}`, `labels: null`, `labels: {}`),
 	varies("annotations", "metadata.annotations", `note: a`, `{note: b, owner: x}`, `note: ""`, `note: null`),
-	rare("keep", "metadata.annotations", `helm.sh/resource-policy: keep`),
+	rare(keepTrait, "metadata.annotations", `helm.sh/resource-policy: keep`),
 	rare("unknown field", "", `misspelt: true`, `metadata: {label: {a: b}}`),
 	rare("exported", "metadata", `creationTimestamp: null`),
 }
@@ -108,7 +112,7 @@ func podTraits(pod string, immutable bool) []trait {
 		rare("account", pod, `serviceAccountName: `+account),
 		rare("scratch", pod, `volumes: [{name: files, emptyDir: {}}]`, `volumes: [{name: files, configMap: {name: settings}}]`),
 		{name: "mounts the claim", at: pod, needs: claim, options: []string{`volumes: [{name: files, persistentVolumeClaim: {claimName: ` + claim + `}}]`}},
-		{name: "reads the Secret", at: container, needs: secret, options: []string{`envFrom: [{secretRef: {name: ` + secret + `}}]`}},
+		{name: readsSecretTrait, at: container, needs: secret, options: []string{`envFrom: [{secretRef: {name: ` + secret + `}}]`}},
 	}
 	for i := range traits {
 		traits[i].fixed = immutable
@@ -138,7 +142,7 @@ var blueprints = map[string]blueprint{
 	secret: {apiVersion: "v1", kind: "Secret", resource: "secrets", weight: 8, hookChance: 20, traits: []trait{
 		varies("data", "data", `user: YWRtaW4=`, `{user: cm9vdA==, host: ZGI=}`),
 		varies("string data", "stringData", `password: first`, `{password: second, url: there}`, `user: plain`, `password: ""`),
-		varies("placeholder", "data", `token: ""`, `token: ""`, `token: Z2l2ZW4=`),
+		varies(placeholderTrait, "data", emptyToken, emptyToken, `token: Z2l2ZW4=`),
 		rare("generated", "data", `random: '{{ randAlphaNum 12 | b64enc }}'`,
 			`random: '{{ dig "data" "random" (randAlphaNum 12 | b64enc) (lookup "v1" "Secret" .Release.Namespace "`+secret+`") }}'`),
 		fixed("type", "", `type: Opaque`, `type: Opaque`, `type: example.test/key`),

@@ -45,16 +45,26 @@ var chosenDifferences = map[string]func(difference) bool{
 		// Helm's rights never include a look into the Namespace.
 		return d.name == namespace && d.onlyWindvaneHasIt() && !*anyRights
 	},
+	"kept-returns": func(d difference) bool {
+		return d.path == refused && slices.ContainsFunc(d.cast(), func(name string) bool {
+			return d.spared[name] != "" && d.step.chart.has(name) && d.refusalNames(name)
+		})
+	},
+	"finished-hook-goes": func(d difference) bool {
+		before := d.windvane.before
+		return d.step.action == uninstall && d.path == existence && d.windvaneHas() == "" && (d.name == job || d.name == task) &&
+			d.helm.after[d.name].mounts(claim) && before.has(claim) && !d.windvane.after.has(claim)
+	},
 	"uninstall-waits": func(d difference) bool {
 		// A Pod that has finished is no reason to wait.
 		heldByWorkload := slices.ContainsFunc(d.cast(), func(name string) bool {
 			return d.helm.after[name].mounts(claim) && name != job && name != task
 		})
-		return d.path == refused && d.step.action == uninstall && heldByWorkload && d.refusalNamesTheClaim()
+		return d.path == refused && d.step.action == uninstall && heldByWorkload && d.refusalNames(claim)
 	},
 	"leaving-is-not-ready": func(d difference) bool {
 		before := d.windvane.before
-		return d.path == refused && d.step.chart.has(claim) && !before.has(claim) && before.holds(claim) && d.refusalNamesTheClaim()
+		return d.path == refused && d.step.chart.has(claim) && !before.has(claim) && before.holds(claim) && d.refusalNames(claim)
 	},
 	"others-stay": func(d difference) bool {
 		return strings.Contains(d.path, theirs) && d.windvaneHas() == d.windvane.before[d.name].fields[d.path] && d.windvaneHas() != ""
@@ -73,8 +83,8 @@ var chosenDifferences = map[string]func(difference) bool{
 
 func (d difference) onlyWindvaneHasIt() bool { return d.path == existence && d.windvaneHas() != "" }
 
-func (d difference) refusalNamesTheClaim() bool {
-	return strings.Contains(string(d.windvane.refusal), "PersistentVolumeClaim NS/"+claim)
+func (d difference) refusalNames(name string) bool {
+	return strings.Contains(string(d.windvane.refusal), blueprints[name].kind+" NS/"+name)
 }
 
 // leaves reports whether an upgrade takes the object out of the chart.

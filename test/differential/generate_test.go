@@ -42,7 +42,41 @@ func generate(seed uint64) history {
 			add(step{action: repeat})
 		}
 	}
+	if g.chance(40) {
+		g.switchOffWorkload(&h)
+	}
+	if g.chance(60) {
+		h.fillPlaceholder()
+	}
 	return h
+}
+
+// switchOffWorkload takes a workload and its Secret out of one chart together, which chance alone seldom does.
+func (g *generator) switchOffWorkload(h *history) {
+	var deploys []int
+	for i, s := range h.steps {
+		if s.action == deploy {
+			deploys = append(deploys, i)
+		}
+	}
+	if len(deploys) < 2 {
+		return
+	}
+	at := 1 + g.IntN(len(deploys)-1)
+	for name, o := range h.steps[deploys[at-1]].chart {
+		if name == database || o[readsSecretTrait] != "" {
+			delete(h.steps[deploys[at]].chart, name)
+			delete(h.steps[deploys[at]].chart, secret)
+		}
+	}
+}
+
+// fillPlaceholder has another writer fill the first empty value that a chart has.
+func (h *history) fillPlaceholder() {
+	at := slices.IndexFunc(h.steps, func(s step) bool { return s.chart[secret][placeholderTrait] == emptyToken })
+	if at >= 0 {
+		h.steps = slices.Insert(h.steps, at+1, step{id: len(h.steps) + 1, action: meddle, target: secret, meddling: fillsPlaceholder})
+	}
 }
 
 func (g *generator) chance(percent int) bool { return g.IntN(100) < percent }

@@ -128,8 +128,7 @@ func (c *comparison) judgeBesideFresh(name string) {
 }
 
 func (c *comparison) hasKeepPolicy(name string) bool {
-	const keep = "keep"
-	return c.former[name][keep] != "" || c.windvane.after[name].object.GetAnnotations()["helm.sh/resource-policy"] == keep
+	return c.former[name][keepTrait] != "" || c.windvane.after[name].object.GetAnnotations()["helm.sh/resource-policy"] == "keep"
 }
 
 // judgeBesideHelm holds the second property.

@@ -40,11 +40,13 @@ type meddling struct {
 var (
 	workloadKinds = []string{"Deployment", "StatefulSet"}
 
+	fillsPlaceholder = &meddling{manager: "filler", kinds: []string{"Secret"}, patch: `data: {token: ` + filling + `}`, only: placeholder, values: []string{`""`}}
+
 	meddlings = []*meddling{
 		{manager: "labeller", patch: `metadata: {labels: {theirs: x}}`},
 		{manager: "kubectl-annotate", patch: `metadata: {annotations: {theirs: x}}`},
 		{manager: "filler", kinds: []string{"ConfigMap", "Secret"}, patch: `data: {theirs: eA==}`},
-		{manager: "filler", kinds: []string{"Secret"}, patch: `data: {token: ` + filling + `}`, only: placeholder, values: []string{`""`}},
+		fillsPlaceholder,
 		{manager: "injector", kinds: workloadKinds, patch: `spec: {template: {spec: {containers: [{name: main, env: [{name: theirs, value: x}]}]}}}`},
 		{manager: "injector", kinds: workloadKinds, patch: `spec: {template: {spec: {containers: [{name: theirs, image: "proxy:1"}]}}}`},
 		{manager: "kubectl-rollout", kinds: workloadKinds, patch: `spec: {template: {metadata: {annotations: {theirs: restarted}}}}`},
