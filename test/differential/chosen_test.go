@@ -43,11 +43,11 @@ var chosenDifferences = map[string]func(difference) bool{
 	},
 	"namespace-stays": func(d difference) bool {
 		// Helm's rights never include a look into the Namespace.
-		return d.name == namespace && d.onlyWindvaneHasIt() && !*anyRights
+		return d.name == namespace && d.onlyWindvaneHasIt() && d.rights[everything] == nil
 	},
 	"kept-returns": func(d difference) bool {
 		return d.path == refused && slices.ContainsFunc(d.cast(), func(name string) bool {
-			return d.spared[name] != "" && d.step.chart.has(name) && d.refusalNames(name)
+			return d.spared[name] != "" && (d.step.chart.has(name) || d.former.has(name)) && d.refusalNames(name)
 		})
 	},
 	"finished-hook-goes": func(d difference) bool {
@@ -70,11 +70,17 @@ var chosenDifferences = map[string]func(difference) bool{
 		return strings.Contains(d.path, theirs) && d.windvaneHas() == d.windvane.before[d.name].fields[d.path] && d.windvaneHas() != ""
 	},
 	"filled-stays": func(d difference) bool {
-		return d.path == placeholder && d.isFilled(d.name) && d.windvaneHas() == `"`+filling+`"`
+		chartGivesNone := d.freshHas() == "" || d.freshHas() == `""`
+		return d.path == placeholder && chartGivesNone && d.windvaneHas() == `"`+filling+`"`
 	},
 	"data-stays": func(d difference) bool { return d.onlyWindvaneHasIt() && d.isLeavingData(d.name) },
 	"workload-data-stays": func(d difference) bool {
 		return d.onlyWindvaneHasIt() && d.isDataOfLeavingWorkload(d.name)
+	},
+	"workload-stays": func(d difference) bool {
+		mayRetain := d.rights.allow("apps", "statefulsets", "patch") && d.rights.allow("", "persistentvolumeclaims", "list")
+		return d.name == database && d.onlyWindvaneHasIt() && d.isDataOfLeavingWorkload(databaseClaim) && !mayRetain &&
+			d.windvane.valueAt(database, ".spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == `"Delete"`
 	},
 	"hook-not-pruned": func(d difference) bool {
 		return d.onlyWindvaneHasIt() && d.step.chart[d.name].isHook() && d.former.has(d.name) && !d.former[d.name].isHook()
@@ -106,7 +112,7 @@ func (c *comparison) isDataOfLeavingWorkload(name string) bool {
 		return c.leaves(database)
 	}
 	return name == secret && c.leaves(secret) && slices.ContainsFunc(c.cast(), func(workload string) bool {
-		hasClaim := (before[workload].mounts(claim) && before.has(claim)) || (workload == database && before.has(databaseClaim))
+		hasClaim := before[workload].mounts(claim) || before[workload].refersTo("volumeClaimTemplates[0].metadata.name", "data")
 		return c.leaves(workload) && hasClaim && before[workload].refersTo(".secretRef.name", secret)
 	})
 }

@@ -104,7 +104,7 @@ func (l *life) run(ctx context.Context, program string, s step, args []string) (
 	ctx, cancel := context.WithTimeout(ctx, 3*patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Env = l.dir, append(sandbox.Environment(l.kubeconfig(program), l.Dir), "GOGC=400")
+	cmd.Dir, cmd.Env = l.dir, sandbox.Environment(l.kubeconfig(program), l.Dir)
 	output, err := cmd.CombinedOutput()
 	if _, failed := errors.AsType[*exec.ExitError](err); !failed {
 		return "", err

@@ -25,7 +25,10 @@ type scope struct {
 // rights holds verbs.
 type rights map[scope][]string
 
-var allRights = rights{{"*", "*", true}: {"*"}}
+var (
+	everything = scope{"*", "*", true}
+	allRights  = rights{everything: {"*"}}
+)
 
 // rightsUsed returns what Helm has asked of the API server in this life.
 func (l *life) rightsUsed() rights {
@@ -48,6 +51,10 @@ func (l *life) rightsUsed() rights {
 		}
 	}
 	return used
+}
+
+func (r rights) allow(group, resource, verb string) bool {
+	return r[everything] != nil || slices.Contains(r[scope{group, resource, false}], verb)
 }
 
 func (r rights) String() string {
