@@ -77,6 +77,9 @@ var chosenDifferences = map[string]func(difference) bool{
 	"workload-data-stays": func(d difference) bool {
 		return d.onlyWindvaneHasIt() && d.isDataOfLeavingWorkload(d.name)
 	},
+	"mounted-claim-stays": func(d difference) bool {
+		return d.name == claim && d.onlyWindvaneHasIt() && d.windvane.after.holds(claim)
+	},
 	"workload-stays": func(d difference) bool {
 		mayRetain := d.rights.allow("apps", "statefulsets", "patch") && d.rights.allow("", "persistentvolumeclaims", "list")
 		return d.name == database && d.onlyWindvaneHasIt() && d.isDataOfLeavingWorkload(databaseClaim) && !mayRetain &&
