@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/windvane-dev/windvane/api/v1alpha1"
+	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
 	"github.com/windvane-dev/windvane/test/harness"
 )
@@ -31,7 +33,12 @@ func TestAReleaseThatCannotBeDecodedStallsAloneAndIsDeletedAsItAsks(t *testing.T
 	t.Parallel()
 	s := newScenario(t)
 	c := s.StartController()
-	s.app("kept", "deletion: {policy: Orphan}")
+	// More revisions than the default keeps: that must not stand in for the number that cannot be read.
+	history := append(slices.Repeat([]string{"superseded"}, engine.DefaultMaxHistory), "deployed")
+	for i := range history {
+		s.app("kept", "deletion: {policy: Orphan}", "maxHistory: 0", fmt.Sprintf("values: {message: m%d}", i))
+		s.AwaitReady("kept")
+	}
 	s.app("removed")
 	for _, name := range []string{"kept", "removed"} {
 		s.AwaitReady(name)
@@ -47,11 +54,13 @@ func TestAReleaseThatCannotBeDecodedStallsAloneAndIsDeletedAsItAsks(t *testing.T
 		c.Kill()
 		c = s.StartController()
 	}
+	listed, _ := s.Windvane("status").Try() // its exit code says that some are Stalled
+	s.Must(holdsAll(listed, "healthy", "kept", "deep"))
 	for _, name := range []string{"kept", "removed", "deep"} {
 		s.Delete(name, anyRelease())
 		s.AwaitGone(name, anyRelease())
 	}
-	s.WantHistory("kept", "deployed")
+	s.WantHistory("kept", history...)
 	s.WantHistory("removed")
 	s.wantAbsent("removed", &corev1.ConfigMap{})
 }
