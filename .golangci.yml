@@ -137,6 +137,7 @@ linters:
             - "**/internal/hook/**"
             - "**/internal/health/**"
             - "**/internal/redact/**"
+            - "**/internal/bound/**"
             - "!$test"
           deny:
             - {pkg: github.com/windvane-dev/windvane/api, desc: imports point down}

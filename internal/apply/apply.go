@@ -181,8 +181,8 @@ func (k knownWrites) standing(object *Object, live *kube.Live) (_ record.Entry, 
 	case object.RunsToCompletion():
 		return entry.Seen(live), true
 	}
-	// This revision has written it, and others may have since: with no digest of its fields, it will be looked at.
-	entry.Applied = live.Applied
+	// This revision has written it, and others may have since: a digest that matches nothing has the commit look.
+	entry.Applied, entry.Fields = live.Applied, "unknown"
 	return entry, true
 }
 

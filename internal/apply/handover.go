@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -67,8 +68,13 @@ func (w *writer) filledByOthers(ctx context.Context, ref kube.Ref, empty []strin
 
 // explains reports whether a live value may stem from what a manifest had there.
 func explains(stated, live any) bool {
-	text, isText := stated.(string)
-	return !isEmpty(stated) && (!isText || text == live)
+	switch stated := stated.(type) {
+	case string:
+		return stated == live
+	case map[string]any:
+		return slices.ContainsFunc(slices.Collect(maps.Keys(stated)), func(key string) bool { return !isEmpty(stated[key]) && field(live, key) != nil })
+	}
+	return !isEmpty(stated)
 }
 
 // otherWriter is a field manager that is no Helm tool, and pointers to its fields.

@@ -39,13 +39,15 @@ func mergeMap(shape strategicpatch.LookupPatchMeta, wanted map[string]any, forme
 		fields, _ := version.(map[string]any)
 		for key, value := range fields {
 			// What another has put where a chart left nothing was never the chart's.
-			if _, stays := wanted[key]; !stays && (!isEmpty(value) || isEmpty(merged[key])) {
+			if wanted[key] == nil && (!isEmpty(value) || isEmpty(merged[key])) {
 				dropField(shape, merged, key, former)
 			}
 		}
 	}
 	for key, value := range wanted {
-		merged[key] = mergeField(shape, key, value, former, live[key])
+		if value != nil || isEmpty(merged[key]) { // a null removes only what the chart had set
+			merged[key] = mergeField(shape, key, value, former, live[key])
+		}
 	}
 	if shape != nil && isEmpty(merged["serviceAccountName"]) && wanted["serviceAccount"] == nil && !isEmpty(live["serviceAccountName"]) {
 		delete(merged, "serviceAccount") // the API server would copy this former name of the field back

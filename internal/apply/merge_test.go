@@ -45,6 +45,12 @@ func TestMerge(t *testing.T) {
 		"what the chart left empty was never its own": {
 			"apiVersion: v1, kind: Secret", `data: {key: "", old: YQ==}`, "type: Opaque", "data: {key: Yg==, old: YQ==}", "type: Opaque, data: {key: Yg==}",
 		},
+		"a null takes only the chart's keys out of a map": {
+			"apiVersion: v1, kind: ConfigMap", "data: {a: b}", "data: null", "data: {a: b, theirs: c}", "data: {theirs: c}",
+		},
+		"an empty value that the chart drops is gone": {
+			pod, `spec: {nodeSelector: {role: "", pool: a}}`, "spec: {nodeSelector: {pool: a}}", `spec: {nodeSelector: {role: "", pool: a}}`, "spec: {nodeSelector: {pool: a}}",
+		},
 		"the lists of an unknown kind are replaced": {
 			widget, "spec: {items: [{name: a}], old: 1}", "spec: {items: [{name: b}]}",
 			"spec: {items: [{name: a}, {name: x}], old: 1, theirs: 2}", "spec: {items: [{name: b}], theirs: 2}",

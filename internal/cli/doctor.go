@@ -70,7 +70,7 @@ func (f *doctorFlags) doctor(cmd *cobra.Command, args []string) (err error) {
 	if f.all {
 		scope.Namespace, where = "", "any namespace"
 	}
-	d := &doctor.Doctor{Engine: engine.New(render.NewInProcess()), View: c.view(), Policy: f.policy}
+	d := &doctor.Doctor{Engine: engine.New(render.Interruptible(render.NewInProcess())), View: c.view(), Policy: f.policy}
 	report, err := d.Examine(ctx, scope)
 	if err != nil {
 		return err

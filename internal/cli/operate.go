@@ -58,7 +58,9 @@ func (w *waitFlag) Set(value string) error {
 	return nil
 }
 
-func newDriver() *engine.Driver { return engine.New(render.NewInProcess()).NewDriver() }
+func newDriver() *engine.Driver {
+	return engine.New(render.Interruptible(render.NewInProcess())).NewDriver()
+}
 
 // ending is how an operation ended.
 type ending struct {

@@ -61,7 +61,7 @@ func (f *statusFlags) status(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	reader := &status.Reader{Engine: engine.New(render.NewInProcess()), View: c.view(), Aim: c.aim, StalePendingAfter: f.stalePendingAfter}
+	reader := &status.Reader{Engine: engine.New(render.Interruptible(render.NewInProcess())), View: c.view(), Aim: c.aim, StalePendingAfter: f.stalePendingAfter}
 	if len(args) == 0 {
 		return f.list(cmd, reader, c.namespace)
 	}

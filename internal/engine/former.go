@@ -12,39 +12,44 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-// former returns the objects and hooks of the revisions that may have written the live objects before
-// revision number: the last deployed one and those after it. It reads them when first asked, which is seldom.
+// former returns the objects and hooks of the revisions that may have written the live objects before revision number: the last
+// deployed one and those after it or, for an object that none of them has, the newest that does. It reads each when first needed, which is seldom.
 func (s *step) former(number int) apply.Former {
 	var mu sync.Mutex
-	var known map[kube.ID][]*apply.Object
-	return func(ctx context.Context, ref kube.Ref) (_ []*apply.Object, err error) {
+	read := map[int]map[kube.ID][]*apply.Object{}
+	return func(ctx context.Context, ref kube.Ref) (versions []*apply.Object, err error) {
 		mu.Lock()
 		defer mu.Unlock()
-		if known == nil {
-			known, err = s.readFormer(ctx, number)
+		pastDeployed := false
+		for _, revision := range slices.Backward(s.seen.history) {
+			if revision.Number >= number {
+				continue
+			} else if pastDeployed && len(versions) > 0 {
+				break
+			}
+			if read[revision.Number] == nil {
+				if read[revision.Number], err = s.objectsByID(ctx, revision); err != nil {
+					return nil, err
+				}
+			}
+			versions = append(versions, read[revision.Number][ref.ID()]...)
+			pastDeployed = pastDeployed || revision.Deployed() || revision.Status == common.StatusSuperseded
 		}
-		return known[ref.ID()], err
+		return versions, nil
 	}
 }
 
-func (s *step) readFormer(ctx context.Context, number int) (map[kube.ID][]*apply.Object, error) {
-	known := map[kube.ID][]*apply.Object{}
-	for _, revision := range slices.Backward(s.seen.history.Installed()) {
-		if revision.Number >= number {
-			continue
-		}
-		objects, err := s.markedObjects(ctx, revision)
-		if err != nil && !isUnusable(err) {
-			return nil, err
-		}
-		for _, object := range objects {
-			known[object.Ref.ID()] = append(known[object.Ref.ID()], object)
-		}
-		if revision.Deployed() || revision.Status == common.StatusSuperseded {
-			break
-		}
+// objectsByID finds none in a record that cannot be read.
+func (s *step) objectsByID(ctx context.Context, revision *record.Revision) (map[kube.ID][]*apply.Object, error) {
+	objects, err := s.markedObjects(ctx, revision)
+	if err != nil && !isUnusable(err) {
+		return nil, err
 	}
-	return known, nil
+	byID := map[kube.ID][]*apply.Object{}
+	for _, object := range objects {
+		byID[object.Ref.ID()] = append(byID[object.Ref.ID()], object)
+	}
+	return byID, nil
 }
 
 // markedObjects returns a revision's manifest and hooks, much as they were written. Nothing is applied from them, so the record need not be trusted.

@@ -22,7 +22,7 @@ const explainAfter = 2 * time.Second
 func (s *step) runner(revision *record.Revision) *hook.Runner {
 	runner := &hook.Runner{Target: s.target, Journal: revision.Journal, Save: func(ctx context.Context) error { return s.save(ctx, revision) }}
 	runner.Reused = func(ref kube.Ref) {
-		s.tell(ReasonKept, "Kept as it is: hook "+ref.String()+" (it exists, and its delete policy forbids replacing it).")
+		s.tell(ReasonKept, "Kept as it is: hook "+ref.String()+" (it exists, and may hold data, or its delete policy forbids replacing it).")
 	}
 	if revision.Live != nil {
 		runner.Record = revision.Live.UID

@@ -86,7 +86,12 @@ func (r *Runner) place(ctx context.Context, step Step, object *apply.Object, tok
 		case err != nil:
 			return nil, err
 		case chosen == overwrite:
-			return r.Target.Put(ctx, object, live)
+			written, err := r.Target.Put(ctx, object, live)
+			if apply.HoldsData(ref) && kube.IsDenied(err, "patch") { // Helm would have deleted it, and needs no such right
+				r.Reused(ref)
+				return live, nil
+			}
+			return written, err
 		case chosen == reuse:
 			r.Reused(ref)
 			return live, nil

@@ -205,7 +205,7 @@ func TestAHelmRollbackAfterAFailedMigrationDoesNotRunItAgain(t *testing.T) {
 	w := newWorld(t)
 	w.deploy(shop, chart(service))
 	w.Pods.Finish(node.Named("migrate"), 1)
-	w.ask(shop, chart(settings, job(hookAt("pre-upgrade"), "backoffLimit: 0")))
+	w.ask(shop, chart(service, settings, job(hookAt("pre-upgrade"), "backoffLimit: 0")))
 	w.AwaitStalled(shop, "HookFailed")
 	w.Helm3("rollback", shop, "1").Run()
 	stalled := w.AwaitStalled(shop, "Another tool has replaced revision 2")

@@ -28,7 +28,7 @@ type values struct {
 	// Pre and Post are the events of the two hook Jobs. Without any there is no such Job.
 	Pre  string `json:"pre"`
 	Post string `json:"post"`
-	// Slim drops the claim, the ConfigMap, an env var and a replica.
+	// Slim drops the claim, the ConfigMap, the database, an env var and a replica.
 	Slim      bool `json:"slim"`
 	RepeatEnv bool `json:"repeatEnv"`
 }
@@ -49,6 +49,8 @@ var (
 	deployment   = template{"deployment.yaml", schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}}
 	statefulSet  = template{"statefulset.yaml", schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}}
 	claimingSet  = template{"claimingset.yaml", statefulSet.resource}
+	database     = template{"database.yaml", statefulSet.resource}
+	expiringJob  = template{"expiringjob.yaml", hooks.resource}
 	hooks        = template{"hooks.yaml", schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}}
 	widget       = template{"widget.yaml", schema.GroupVersionResource{Group: sharedGroup, Version: "v1", Resource: "widgets"}}
 
@@ -127,7 +129,7 @@ func (st *story) sources(namespace string) []witness.Source {
 		case secret:
 		case ownNamespace:
 			sources = append(sources, witness.Source{Resource: t.resource, Name: namespace + "-own"})
-		case claimingSet:
+		case claimingSet, database:
 			sources = append(sources, witness.Source{Resource: t.resource, Namespace: namespace}, witness.Source{Resource: claim.resource, Namespace: namespace})
 		case widget:
 			sources = append(sources, witness.Source{Resource: t.resource, Namespace: namespace + "-own"})

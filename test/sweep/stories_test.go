@@ -42,6 +42,7 @@ func stories() []*story {
 	return []*story{
 		install(), upgrade(), retry(), rollback(), adoption(), uninstall(), overtaken(), podHooked(),
 		prune(), takeover(), clientSide(), recreation(), crdUpgrade(), keepData(), keepClaims(), orphan(), namespaced(), giveUp(),
+		databaseLeaves(), jobExpires(),
 	}
 }
 
@@ -171,6 +172,36 @@ func prune() *story {
 		statuses: []string{superseded, upgraded},
 		lost:     []string{"ConfigMap/shop"},
 		facts:    facts{"PersistentVolumeClaim/shop.spec.accessModes.0": "ReadWriteOnce", secondRecord + ".journal.kept.0": "PersistentVolumeClaim.v1/NS/shop"},
+	}
+}
+
+// databaseLeaves has a StatefulSet that would take its claim with it, and a Secret that only it names.
+func databaseLeaves() *story {
+	return &story{
+		name: "database-leaves", templates: []template{database},
+		given: func(r *run) {
+			r.deploy(wish{})
+			r.awaitFact(firstClaim+".metadata.ownerReferences.0.name", "db")
+		},
+		when:     deploys(values{Slim: true}),
+		statuses: []string{superseded, upgraded},
+		starts:   map[string]int{"db": 1},
+		lost:     []string{"StatefulSet/db"},
+		facts:    facts{firstClaim + ".kind": "PersistentVolumeClaim", firstClaim + ".metadata.ownerReferences.0.name": "", "Secret/db.kind": "Secret"},
+	}
+}
+
+// jobExpires has a Job in the manifest that its TTL removes as soon as it ends.
+func jobExpires() *story {
+	return &story{
+		name: "job-expires", templates: []template{config, expiringJob},
+		when: func(r *run) {
+			r.deploy(wish{})
+			r.awaitFact("Job/seed.kind", "")
+		},
+		statuses: []string{installed},
+		starts:   map[string]int{"seed": 1},
+		facts:    facts{"Job/seed.kind": ""},
 	}
 }
 
