@@ -47,7 +47,7 @@ var chosenDifferences = map[string]func(difference) bool{
 	},
 	"kept-returns": func(d difference) bool {
 		return d.path == refused && slices.ContainsFunc(d.cast(), func(name string) bool {
-			return d.spared[name] != "" && (d.step.chart.has(name) || d.former.has(name)) && d.refusalNames(name)
+			return d.spared[name] && (d.step.chart.has(name) || d.former.has(name)) && d.refusalNames(name)
 		})
 	},
 	"finished-hook-goes": func(d difference) bool {
@@ -93,7 +93,11 @@ var chosenDifferences = map[string]func(difference) bool{
 func (d difference) onlyWindvaneHasIt() bool { return d.path == existence && d.windvaneHas() != "" }
 
 func (d difference) refusalNames(name string) bool {
-	return strings.Contains(string(d.windvane.refusal), blueprints[name].kind+" NS/"+name)
+	b := blueprints[name]
+	if b.clusterScoped {
+		return strings.Contains(string(d.windvane.refusal), b.kind+" "+liveName(name, "NS"))
+	}
+	return strings.Contains(string(d.windvane.refusal), b.kind+" NS/"+name)
 }
 
 // leaves reports whether an upgrade takes the object out of the chart.

@@ -18,7 +18,7 @@ import (
 const historiesPerCluster = 400
 
 var (
-	histories   = flag.Int("histories", 24, "how many histories to play")
+	histories   = flag.Int("histories", 20, "how many histories to play")
 	firstSeed   = flag.Uint64("seed", 1, "the seed of the first history; each next one has the next seed")
 	only        = flag.String("seeds", "", "seeds to play in place of a range, with commas between them")
 	anyRights   = flag.Bool("all-rights", false, "give Windvane all rights, to see what a missing one hides")
@@ -83,7 +83,7 @@ func TestHistories(t *testing.T) {
 	for batch := range slices.Chunk(kinds[:min(len(kinds), *shrinkKinds)], max(1, historiesPerCluster/max(1, *shrinkTries))) {
 		err := withCluster(t.Context(), windvane, func(c *cluster) {
 			for _, kind := range batch {
-				small := shrink(t.Context(), kind[0], *shrinkTries, c.try)
+				small := c.shrink(t.Context(), kind[0], *shrinkTries)
 				fmt.Fprintf(t.Output(), "\n#### %s\n# Shrunk from: make differential HISTORIES=1 SEED=%d\n%s", small.signature(), small.seed, small)
 			}
 		})

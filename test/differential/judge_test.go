@@ -245,14 +245,14 @@ func (o outcome) valueAt(name, path string) string {
 
 // excused reports whether a chosen difference explains d, and notes which.
 func (c *comparison) excused(d difference) bool {
-	if d.path == existence && c.spared[d.name] != "" && !c.step.chart.inManifest(d.name) {
+	if d.path == existence && c.spared[d.name] && !c.step.chart.inManifest(d.name) {
 		return true
 	}
 	for _, name := range slices.Sorted(maps.Keys(chosenDifferences)) {
 		if explains := chosenDifferences[name]; explains != nil && explains(d) {
 			c.chosen[name] = true
 			if d.path == existence {
-				c.spared[d.name] = name
+				c.spared[d.name] = true
 			}
 			return true
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -90,7 +89,7 @@ func (l *life) grant(ctx context.Context, name string, r rights) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for granted := range maps.Values(rules) {
+	for _, granted := range rules {
 		if err := sandbox.Poll(ctx, func(ctx context.Context) error { return l.allowed(ctx, granted[0]) }); err != nil {
 			return err
 		}

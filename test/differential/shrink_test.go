@@ -9,56 +9,63 @@ import (
 // edit makes a history simpler. It does nothing if what it would take out has gone.
 type edit func(*history)
 
-// shrink returns the simplest history that it finds with the same signature, in at most about budget trials.
-// Each round tries edits singly and side by side, and then those that held together.
-func shrink(ctx context.Context, f failure, budget int, try func(context.Context, history) verdict) failure {
-	attempt := func(edits ...edit) (failure, bool) {
-		simpler := f.history.clone()
-		for _, e := range edits {
-			e(&simpler)
-		}
-		// Nothing happens to a release before its first deploy.
-		first := slices.IndexFunc(simpler.steps, func(s step) bool { return s.action == deploy })
-		if first < 0 {
-			return f, false
-		}
-		simpler.steps = simpler.steps[first:]
-		return failureOf(f.seed, simpler, try(ctx, simpler), f.signature())
+// shrinker looks for a simpler history that fails with the same signature.
+type shrinker struct {
+	best failure
+	// budget is about how many more histories may be tried.
+	budget int
+	try    func(history) verdict
+}
+
+func (c *cluster) shrink(ctx context.Context, f failure, budget int) failure {
+	s := &shrinker{best: f, budget: budget, try: func(h history) verdict { return c.try(ctx, h) }}
+	for _, stage := range []func(history) []edit{dropObjects, dropSteps, dropTraits, dropOptions, dropSingleTraits} {
+		edits := stage(s.best.history)
+		s.takeWhatHolds(edits[:max(0, min(len(edits), s.budget))])
 	}
-	stages := []func(history) []edit{dropObjects, dropSteps, dropTraits, dropOptions, dropSingleTraits}
-	for stage := 0; stage < len(stages) && budget > 0; {
-		edits := stages[stage](f.history)
-		edits = edits[:min(len(edits), budget)]
-		budget -= len(edits) + 1
-		results, held := make([]failure, len(edits)), make([]bool, len(edits))
-		inParallel(len(edits), func(i int) { results[i], held[i] = attempt(edits[i]) })
-		var good []edit
-		for i, e := range edits {
-			if held[i] {
-				good = append(good, e)
-			}
+	return s.best
+}
+
+// takeWhatHolds tries the edits side by side, and then makes those that held: together if it can, or else one by one.
+func (s *shrinker) takeWhatHolds(edits []edit) {
+	s.budget -= len(edits)
+	held := make([]bool, len(edits))
+	inParallel(len(edits), func(i int) { _, held[i] = s.attempt(edits[i]) })
+	var good []edit
+	for i, e := range edits {
+		if held[i] {
+			good = append(good, e)
 		}
-		best, together := f, true
-		if len(good) == 1 {
-			best = results[slices.Index(held, true)]
-		} else if len(good) > 1 {
-			best, together = attempt(good...)
-		}
-		if together {
-			f = best
-			stage++
-			continue
-		}
-		// The edits get in each other's way: take each that still holds.
-		for _, e := range good {
-			budget--
-			if simpler, holds := attempt(e); holds {
-				f = simpler
-			}
-		}
-		stage++
 	}
-	return f
+	if len(good) > 1 && s.take(good...) {
+		return
+	}
+	for _, e := range good {
+		s.take(e)
+	}
+}
+
+func (s *shrinker) take(edits ...edit) bool {
+	s.budget--
+	simpler, holds := s.attempt(edits...)
+	if holds {
+		s.best = simpler
+	}
+	return holds
+}
+
+func (s *shrinker) attempt(edits ...edit) (failure, bool) {
+	simpler := s.best.history.clone()
+	for _, e := range edits {
+		e(&simpler)
+	}
+	// Nothing happens to a release before its first deploy.
+	first := slices.IndexFunc(simpler.steps, func(s step) bool { return s.action == deploy })
+	if first < 0 {
+		return failure{}, false
+	}
+	simpler.steps = simpler.steps[first:]
+	return failureOf(s.best.seed, simpler, s.try(simpler), s.best.signature())
 }
 
 func dropObjects(h history) []edit {

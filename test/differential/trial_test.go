@@ -47,14 +47,14 @@ type trial struct {
 	former chart
 	// apart says that one tool has failed where the other has not, so Helm's success proves nothing more.
 	apart bool
-	// spared holds the objects that only one life has, with the chosen difference that explains it.
-	spared map[string]string
+	// spared holds the objects that only one life has, by a chosen difference.
+	spared map[string]bool
 	// leftByHelm holds, by object, the fields in which Helm's latest upgrade in this life was unlike a fresh install.
 	leftByHelm map[string][]string
 }
 
 func (c *cluster) try(ctx context.Context, h history) verdict {
-	t := &trial{history: h, cluster: c, repository: chartrepo.Start(), spared: map[string]string{}}
+	t := &trial{history: h, cluster: c, repository: chartrepo.Start(), spared: map[string]bool{}}
 	defer t.repository.Close()
 	t.chosen = map[string]bool{}
 	if err := t.run(ctx); err != nil {
