@@ -84,8 +84,8 @@ func (e *ending) Text(out term.Stream) string {
 		return ""
 	}
 	text := out.Paint(term.Green, e.Name+": "+e.Message) + "\n"
-	for _, line := range e.HandedOver {
-		text += out.Paint(term.Faint, "  handed over: "+line) + "\n"
+	if len(e.HandedOver) > 0 {
+		text += out.Paint(term.Faint, "  handed over: "+strings.Join(e.HandedOver, "\n  handed over: ")) + "\n"
 	}
 	if notes := strings.TrimSpace(e.Notes); notes != "" {
 		text += "\nNOTES:\n" + out.Paint(term.Plain, notes) + "\n"

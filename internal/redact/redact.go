@@ -75,7 +75,8 @@ func (s *Set) Excerpt(text string) string {
 	}
 	// A secret that the cut goes through is not found, so all around the cut is covered.
 	text = text[:longestSearch/2] + text[len(text)-longestSearch/2:]
-	spans := append(s.find([]string{text})[0], span{longestSearch / 4, longestSearch * 3 / 4})
+	spans := s.find([]string{text})[0]
+	spans = append(spans, span{longestSearch / 4, longestSearch * 3 / 4})
 	return strings.ToValidUTF8(cover(text, spans), "")
 }
 

@@ -105,13 +105,14 @@ func TestNoLayersOfEscapesShowASecret(t *testing.T) {
 	random, names := rand.New(rand.NewPCG(1, 2)), slices.Sorted(maps.Keys(escapes))
 	joints := []string{`"`, "'", `\`, `\n`, " ", "  ", "&", "&amp;", "<", "%", "%41", "+", "/", ": ", "#", "\t", "\u00e4", "\U0001F600", "\x01", "@"}
 	for range 2000 {
-		secret := "zqa"
+		parts := []string{"zqa"}
 		for i := range 2 + random.IntN(25) {
-			secret += joints[random.IntN(len(joints))] + "zqa"
+			parts = append(parts, joints[random.IntN(len(joints))], "zqa")
 			if i%7 == 6 {
-				secret += "\nzqa"
+				parts = append(parts, "\nzqa")
 			}
 		}
+		secret := strings.Join(parts, "")
 		text, twin, used := secret, strings.ReplaceAll(secret, "zqa", "xwb"), ""
 		for range random.IntN(4) {
 			name := names[random.IntN(len(names))]
@@ -185,10 +186,11 @@ func TestWhatIsLeftOfASecretAfterItsQuotationsAreGoneIsMasked(t *testing.T) {
 	random, names := rand.New(rand.NewPCG(3, 4)), slices.Sorted(maps.Keys(escapes))
 	joints := []string{`"`, `"`, "'", " '", `\`, " ", "&", "<", "+", ": ", "\u00e4", "{", "&{", "}", "[", "]", ".A{", "\n"}
 	for range 3000 {
-		secret := "zq0"
+		parts := []string{"zq0"}
 		for range 2 + random.IntN(8) {
-			secret += joints[random.IntN(len(joints))] + "zq" + strconv.Itoa(random.IntN(100))
+			parts = append(parts, joints[random.IntN(len(joints))], "zq", strconv.Itoa(random.IntN(100)))
 		}
+		secret := strings.Join(parts, "")
 		text, used := secret, ""
 		for range random.IntN(3) {
 			name := names[random.IntN(len(names))]

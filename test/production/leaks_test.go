@@ -33,11 +33,11 @@ const (
 // newMarker returns a secret with characters that each kind of quoting escapes.
 func newMarker(random *rand.Rand) string {
 	joints := []string{`"`, "'", `\`, " ", "&", "<", "%", "+", "/", ": ", "#", "\u00e4", "@", "\n"}
-	text := telltale + string(rune('a'+random.IntN(26)))
+	parts := []string{telltale, string(rune('a' + random.IntN(26)))}
 	for range 3 + random.IntN(5) {
-		text += joints[random.IntN(len(joints))] + telltale + string(rune('a'+random.IntN(26)))
+		parts = append(parts, joints[random.IntN(len(joints))], telltale, string(rune('a'+random.IntN(26))))
 	}
-	return text
+	return strings.Join(parts, "")
 }
 
 var base64Run = regexp.MustCompile(`[A-Za-z0-9+/]{8,}`)

@@ -20,11 +20,12 @@ import (
 // UnseenInput names an input that has changed since the object's status was written, which its generation does not
 // tell. It is empty if there is none, as far as the inputs may be read.
 func (o *Object) UnseenInput(ctx context.Context, c *kube.Client) (string, error) {
-	if !o.Reported() || o.Suspended() {
+	switch {
+	case !o.Reported() || o.Suspended():
 		return "", nil
-	} else if o.Ref.Group == fluxGroup {
+	case o.Ref.Group == fluxGroup:
 		return o.unseenFluxValues(ctx, c)
-	} else if !o.Ref.Is(ReleaseKind()) {
+	case !o.Ref.Is(ReleaseKind()):
 		return "", nil
 	}
 	for _, input := range o.Status.ObservedInputs {
@@ -49,7 +50,7 @@ func (o *Object) unseenFluxValues(ctx context.Context, c *kube.Client) (string, 
 	}
 	malformed := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Spec, &spec) != nil
 	if malformed || len(spec.ValuesFrom) == 0 || (spec.Upgrade != nil && spec.Upgrade.PreserveValues) {
-		return "", nil
+		return "", nil //nolint:nilerr // the controller reports a malformed spec
 	}
 	reader, inline := &valuesReader{from: c}, helmv2.HelmRelease{Spec: spec}.GetValues()
 	values, unusable := chartutil.ChartValuesFromReferences(ctx, logr.Discard(), reader, o.Ref.Namespace, inline, spec.ValuesFrom...)

@@ -120,10 +120,7 @@ func (c conditions) reportDrift(mode engine.DriftMode) {
 	if drift := c.outcome.Drift; mode == engine.IgnoreDrift || len(drift) > 0 {
 		c.setWhile(len(drift) > 0, helmv2.DriftedCondition, helmv2.DriftDetectedReason, redact.Shorten(strings.Join(drift, "\n"), maxDriftMessage))
 	} else {
-		message := "No drift detected against the cluster state"
-		for _, line := range c.outcome.HandedOver {
-			message += "\nHanded over: " + line
-		}
+		message := strings.Join(append([]string{"No drift detected against the cluster state"}, c.outcome.HandedOver...), "\nHanded over: ")
 		c.set(helmv2.DriftedCondition, metav1.ConditionFalse, helmv2.NoDriftDetectedReason, redact.Shorten(message, maxDriftMessage))
 	}
 }
