@@ -68,7 +68,7 @@ func (c Controller[T]) addTo(rt *controller.Runtime) error {
 
 func (c Controller[T]) config(scheme *runtime.Scheme) (config ownkind.Config, err error) {
 	config = ownkind.Config{
-		Name: c.Name, Workers: c.Workers, Selector: c.Selector, Finalizer: ownkind.PluginsFinalizer,
+		Name: c.Name, Workers: c.Workers, CountRemote: c.Workers > 0, Selector: c.Selector, Finalizer: ownkind.PluginsFinalizer,
 		Period: max(cmp.Or(c.Period, ownkind.DefaultPeriod), 0), Unwatched: c.SkipDependentWatches, FollowLookups: c.FollowLookups,
 		Configure: c.configure, Values: c.values(scheme),
 		Callbacks: ownkind.Callbacks{

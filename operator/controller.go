@@ -78,6 +78,7 @@ type Controller[T client.Object] struct {
 
 	// Name labels logs and metrics. The default is such as "shop-controller".
 	Name string
-	// Workers is how many objects are worked on at once; one that waits does not count. The default is 16.
+	// Workers is how many objects are worked on at once; one that waits does not count. The default is 16,
+	// beside any number that work on other clusters. If it is set, those count too.
 	Workers int
 }

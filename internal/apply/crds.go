@@ -138,7 +138,11 @@ func (d *Definitions) applyFile(ctx context.Context, pass *definitionPass, file 
 }
 
 func (t *Target) parseDefinitions(ctx context.Context, file render.CRDFile) ([]*Object, error) {
-	objects, err := Parse(string(file.Data))
+	text := string(file.Data)
+	if err := render.CheckManifestSize(map[string]string{file.Name: text}); err != nil {
+		return nil, err
+	}
+	objects, err := Parse(text)
 	if err != nil {
 		return nil, &ManifestError{file.Name, err.Error()}
 	}

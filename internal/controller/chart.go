@@ -20,12 +20,20 @@ type ChartSource struct {
 	AuthSecret, KeyringSecret string
 }
 
+// Describe says in desired where its chart comes from.
+func (from ChartSource) Describe(desired *engine.Desired) {
+	ref := from.Ref
+	desired.Source = fmt.Sprintf("%q", []string{ref.Repo, ref.Name, ref.Version, ref.Digest, from.KeyringSecret})
+	if source.IsRange(ref.Version) {
+		desired.Range = desired.Source
+	}
+}
+
 // UseChart sets the release's chart. It never waits for the source, which wakes the release when it has answered.
 func (p *Pass) UseChart(ctx context.Context, from ChartSource) {
 	ref := from.Ref
-	p.Desired.Source, p.Desired.SourceLag = fmt.Sprintf("%q", []string{ref.Repo, ref.Name, ref.Version, ref.Digest, from.KeyringSecret}), 0
-	p.Desired.FollowsRange = source.IsRange(ref.Version)
-	if p.Desired.FollowsRange {
+	from.Describe(&p.Desired)
+	if p.Desired.Range != "" {
 		p.Desired.SourceLag = ref.MaxAge
 		p.After(ref.MaxAge + time.Second)
 	}

@@ -33,9 +33,11 @@ type loop struct {
 	*Runtime
 	front    FrontEnd
 	selector labels.Selector
-	log      logr.Logger
-	graph    *graph
-	queue    atomic.Pointer[fairQueue]
+	// countRemote is that of Options.
+	countRemote bool
+	log         logr.Logger
+	graph       *graph
+	queue       atomic.Pointer[fairQueue]
 	// orphaning holds the UIDs of objects deleted with --cascade=orphan. The garbage
 	// collector takes that finalizer off at once, so only the event is sure to show it.
 	orphaning sync.Map
@@ -96,6 +98,11 @@ func (l *loop) visit(ctx context.Context, key types.NamespacedName, freeWorker f
 			next = longestBackoff
 		}
 	}()
+	l.passes.RLock()
+	defer l.passes.RUnlock()
+	if l.lifetime.Err() != nil {
+		return 0
+	}
 	object, leading := l.front.NewObject(), l.election.current()
 	err := l.Manager.GetCache().Get(ctx, key, object, client.UnsafeDisableDeepCopy)
 	if client.IgnoreNotFound(err) != nil {

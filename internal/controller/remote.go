@@ -60,7 +60,9 @@ func (p *Pass) UseCluster(ctx context.Context, remote Remote) error {
 	if !p.loop.lanes.enter(tenant, p.state) {
 		return errLaneFull
 	}
-	p.freeWorker()
+	if !p.loop.countRemote {
+		p.freeWorker()
+	}
 	p.tenant, p.Desired.Remote = tenant, true
 	p.Target = p.state.watcher.View(cluster.As(kube.Account{Namespace: p.Object.GetNamespace(), Name: remote.ServiceAccount}))
 	return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -43,6 +44,8 @@ type Runtime struct {
 	lifetime context.Context //nolint:containedctx // watches on other clusters begin long after set-up
 	remotes  *lru.Cache
 	lanes    *lanes
+	// passes is read-locked by each pass, which may outlast its worker.
+	passes *sync.RWMutex
 }
 
 // RuntimeOptions configure a Runtime.
@@ -55,9 +58,12 @@ type RuntimeOptions struct {
 // NewRuntime returns a Runtime that lives as long as the manager, which must not have started.
 func NewRuntime(mgr manager.Manager, opts RuntimeOptions) (*Runtime, error) {
 	lifetime, stop := context.WithCancel(logr.NewContext(context.Background(), mgr.GetLogger()))
+	passes := &sync.RWMutex{}
 	if err := mgr.Add(everywhere(func(ctx context.Context) error {
 		<-ctx.Done()
 		stop()
+		passes.Lock() // the manager gives up its Lease only once all have ended
+		defer passes.Unlock()
 		return nil
 	})); err != nil {
 		stop()
@@ -72,7 +78,7 @@ func NewRuntime(mgr manager.Manager, opts RuntimeOptions) (*Runtime, error) {
 	shared.Transport = kube.LimitNesting(cmp.Or(shared.Transport, http.DefaultTransport))
 	return &Runtime{
 		Manager: mgr, Cluster: cluster, Fetcher: source.NewFetcher(source.FetcherOptions{}),
-		engine: engine.New(opts.Renderer), lifetime: lifetime, remotes: lru.New(remoteClusters), lanes: newLanes(),
+		engine: engine.New(opts.Renderer), lifetime: lifetime, remotes: lru.New(remoteClusters), lanes: newLanes(), passes: passes,
 	}, nil
 }
 
@@ -88,6 +94,8 @@ type Options struct {
 	Name string
 	// Workers defaults to DefaultWorkers.
 	Workers int
+	// CountRemote has a release in another cluster keep its worker too, so that no more than Workers are ever worked on.
+	CountRemote bool
 	// Selector, if set, limits the controller to the objects that it matches. Others are never touched.
 	Selector labels.Selector
 }
@@ -98,7 +106,7 @@ func (rt *Runtime) Serve(front FrontEnd, opts Options) (crcontroller.Controller,
 		opts.Selector = labels.Everything()
 	}
 	l := &loop{
-		Runtime: rt, front: front, selector: opts.Selector, log: rt.Manager.GetLogger().WithValues("controllerKind", front.Kind().Kind),
+		Runtime: rt, front: front, selector: opts.Selector, countRemote: opts.CountRemote, log: rt.Manager.GetLogger().WithValues("controllerKind", front.Kind().Kind),
 		tracked: map[types.NamespacedName]*tracked{}, graph: newGraph(),
 	}
 	workers := cmp.Or(opts.Workers, DefaultWorkers)

@@ -118,15 +118,27 @@ func (s *step) renderedAsUpgrade(revision *record.Revision) bool {
 	return revision.Number > 1 && !strings.HasPrefix(s.plans[revision.Live.UID].payload.Info.Description, "Install")
 }
 
-// matchesFreshRender reports whether a record holds what the desired inputs
-// give, apart from what varies between two renders.
-// Versions of Helm read a chart's null defaults differently, and any of them may have made the record.
+// reading is one of the ways in which versions of Helm read a chart.
+type reading struct {
+	nulls render.Nulls
+	// otherHelm ends documents as the version of Helm does that the release does not follow.
+	otherHelm bool
+}
+
+// matchesFreshRender reports whether a record holds what the desired inputs give,
+// apart from what varies between two renders. Any version of Helm may have made it.
 func (s *step) matchesFreshRender(ctx context.Context, revision *record.Revision, content *record.Content) (bool, error) {
-	defer func() { s.nulls = render.NullsAsHelm3 }()
-	for _, nulls := range render.ReadingsOf(s.desired.Chart.Helm) {
-		s.nulls = nulls
-		if matches, err := s.matchesReading(ctx, revision, content); matches || err != nil {
-			return matches, err
+	defer func() { s.reading = reading{} }()
+	endings := []bool{false}
+	if render.KeepsBlankLines(content.Manifest) || slices.ContainsFunc(content.Hooks, func(h *helmrelease.Hook) bool { return render.KeepsBlankLines(h.Manifest) }) {
+		endings = append(endings, true)
+	}
+	for _, otherHelm := range endings {
+		for _, nulls := range render.ReadingsOf(s.desired.Chart.Helm) {
+			s.reading = reading{nulls, otherHelm}
+			if matches, err := s.matchesReading(ctx, revision, content); matches || err != nil {
+				return matches, err
+			}
 		}
 	}
 	return false, nil

@@ -324,7 +324,7 @@ func keepRecordsTidy(o *observation) *decision {
 	if head == nil {
 		return nil
 	}
-	if head.Deployed() && !o.wantsNew() && !o.desired.isCommand() && (head.Owner != o.desired.Owner || !o.holds(head) || head.Journal.Inputs.Source != o.inputs.Source) {
+	if head.Deployed() && !o.wantsNew() && !o.desired.isCommand() && !o.isStamped(head) {
 		return do(actRestamp, head)
 	}
 	if !o.isOurs() {
@@ -337,6 +337,12 @@ func keepRecordsTidy(o *observation) *decision {
 		return do(actTrim, surplus[0])
 	}
 	return nil
+}
+
+// isStamped reports whether a record names the owner, and where its chart comes from now.
+func (o *observation) isStamped(revision *record.Revision) bool {
+	inputs := revision.Journal.Inputs
+	return revision.Owner == o.desired.Owner && o.holds(revision) && inputs.Source == o.inputs.Source && inputs.Range == o.inputs.Range
 }
 
 func maintainDeployed(o *observation) *decision {

@@ -44,8 +44,10 @@ type Desired struct {
 	Source string
 	// SourceLag is how long another process may see a newer chart at Source than this one does.
 	SourceLag time.Duration
-	// FollowsRange says that Source picks the newest of several versions, and so must never lead to an older one.
-	FollowsRange  bool
+	// Range, if set, is any text that identifies the versions of which the chart is the newest. It must never lead to an older one.
+	Range string
+	// FollowsHelm4 ends documents as Helm 4 does, where that gives other values than Helm 3.
+	FollowsHelm4  bool
 	Render        render.Options
 	PostRenderers []render.PostRenderer
 	// Recorded, if set, stands for Chart and Values, for a command that carries

@@ -67,8 +67,8 @@ type step struct {
 	apis string
 	// comingKinds are those of the CRDs that a preview does not create, and renders as if it had.
 	comingKinds []schema.GroupVersionKind
-	// nulls is how a render reads the chart's null defaults. Only a comparison sets it.
-	nulls render.Nulls
+	// reading is how a render reads the chart. Only a comparison sets it.
+	reading reading
 	// deadline, if set, is the latest that the next step may come.
 	deadline time.Duration
 	out      Outcome

@@ -17,6 +17,9 @@ func (d *Desired) inputs() (record.Inputs, error) {
 		return *d.Recorded, nil
 	}
 	inputs := record.Inputs{Source: digest([]byte(d.Source))}
+	if d.Range != "" {
+		inputs.Range = digest([]byte(d.Range))
+	}
 	if d.Chart != nil {
 		inputs.Chart = digest([]byte(d.Chart.Digest))
 	}

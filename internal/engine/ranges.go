@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/Masterminds/semver/v3"
@@ -13,7 +14,8 @@ import (
 func (s *step) refuseOlderChart(history record.History) {
 	chart := s.desired.Chart
 	last := history.Installed().Last(func(r *record.Revision) bool { return r.Journal != nil && r.Journal.Action != record.Rollback })
-	if !s.desired.FollowsRange || chart == nil || last == nil || last.Journal.Inputs.Source != s.inputs.Source {
+	// A journal may name the range as its Source alone.
+	if s.inputs.Range == "" || chart == nil || last == nil || cmp.Or(last.Journal.Inputs.Range, last.Journal.Inputs.Source) != s.inputs.Range {
 		return
 	}
 	offered, offeredErr := semver.NewVersion(chart.Helm.Metadata.Version)
@@ -26,7 +28,7 @@ func (s *step) refuseOlderChart(history record.History) {
 		s.olderChart = message
 		s.warn(ReasonChartUnavailable, message)
 	}
-	s.desired.Chart, s.inputs.Chart = nil, ""
+	s.desired.Chart, s.inputs.Chart, s.inputs.Source = nil, "", last.Journal.Inputs.Source
 	if s.desired.Obstacle == nil {
 		s.desired.Obstacle = &Obstacle{Reason: ReasonChartUnavailable, Message: message, Stalled: true}
 	}

@@ -105,7 +105,8 @@ func (s *step) takeOver(ctx context.Context, revision *record.Revision) error {
 // restamp brings a deployed record's claim and journal up to date, where no new revision is called for.
 func (s *step) restamp(ctx context.Context, revision *record.Revision) error {
 	adopted := !s.seen.isOurs()
-	revision.Owner, revision.Journal.Holder, revision.Journal.Inputs.Source = s.claim(), s.holder(), s.inputs.Source
+	revision.Owner, revision.Journal.Holder = s.claim(), s.holder()
+	revision.Journal.Inputs.Source, revision.Journal.Inputs.Range = s.inputs.Source, s.inputs.Range
 	if err := s.save(ctx, revision); err != nil {
 		return err
 	}

@@ -42,9 +42,11 @@ func (s *step) renderWithout(ctx context.Context, revision int, isUpgrade bool, 
 	if s.followsAPIs() {
 		seen.apis = digestOfAPIs(served)
 	}
+	options := desired.Render
+	options.Helm3Values = desired.FollowsHelm4 == s.reading.otherHelm
 	var mu sync.Mutex
 	result, err := s.engine.renderer.Render(ctx, render.Request{
-		Chart: desired.Chart, Values: desired.Values, Options: desired.Render, PostRenderers: desired.PostRenderers, Nulls: s.nulls,
+		Chart: desired.Chart, Values: desired.Values, Options: options, PostRenderers: desired.PostRenderers, Nulls: s.reading.nulls,
 		Name: desired.Release.Name, Namespace: desired.Release.Namespace, Revision: revision, IsUpgrade: isUpgrade,
 		KubeVersion: served.KubeVersion, APIVersions: s.apisToRenderWith(served, hidden.kinds),
 		Lookup: func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {

@@ -24,7 +24,7 @@ const (
 // An expression is first given little. One that needs more starts again with the full
 // allowance, which only one has at a time, so those that are honest never wait.
 var (
-	smallAllowance = allowance{cost: 10_000, time: 20 * time.Millisecond}
+	smallAllowance = allowance{cost: 10_000, time: 250 * time.Millisecond}
 	// fullAllowance costs what the API server grants one validation rule. Its time is for work that no cost foresees.
 	fullAllowance = allowance{cost: 1_000_000, time: 5 * time.Second}
 	costlyTurn    sync.Mutex

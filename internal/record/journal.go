@@ -155,6 +155,8 @@ type Inputs struct {
 	Integers string `json:"integers,omitempty"`
 	// Source covers the chart's address, which stands in for Chart while the source is down.
 	Source string `json:"source,omitempty"`
+	// Range covers the range of versions that the chart was the newest of, if any.
+	Range string `json:"range,omitempty"`
 }
 
 // Holder is who runs an operation.

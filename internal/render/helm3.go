@@ -14,6 +14,18 @@ var helm3Separator = regexp.MustCompile(`(?:^|\s*\n)---\s*`)
 // keptSeparator hides such a separator from Helm 4.
 const keptSeparator = "# windvane.dev/separator"
 
+// KeepsBlankLines reports whether YAML may have a block such as "|+". At the end of a document, Helm 4 leaves it its blank lines, and Helm 3 does not.
+func KeepsBlankLines(text string) bool {
+	for part := range strings.SplitAfterSeq(text, "+") {
+		if header, found := strings.CutSuffix(part, "+"); found {
+			if header = strings.TrimRight(header, "123456789"); strings.HasSuffix(header, "|") || strings.HasSuffix(header, ">") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // sortAsHelm3 is sortManifests with the documents that Helm 3 would cut: Helm 4 keeps the white space at their ends.
 func sortAsHelm3(files map[string]string) ([]*releasev1.Hook, []releaseutil.Manifest, error) {
 	recut := make(map[string]string, len(files))

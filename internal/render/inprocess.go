@@ -94,7 +94,7 @@ func (p *prepared) renderOnce(ctx context.Context, request Request) (*Result, er
 		return nil, err
 	}
 	sort := sortManifests
-	if request.Options.Helm3Layout {
+	if options := request.Options; options.Helm3Layout || (options.Helm3Values && slices.ContainsFunc(slices.Collect(maps.Values(files)), KeepsBlankLines)) {
 		sort = sortAsHelm3
 	}
 	hooks, manifests, err := sort(files)

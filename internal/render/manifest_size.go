@@ -16,8 +16,8 @@ const MaxManifestNodes = 1_000_000
 
 var anchor, alias = regexp.MustCompile(`&[\w-]`), regexp.MustCompile(`\*[\w-]`)
 
-// checkManifestSize parses only what its text does not show to be well within the limits.
-func checkManifestSize(files map[string]string) error {
+// CheckManifestSize refuses files of objects that pass a limit, with an *Error. It parses only what its text does not show to be well within the limits.
+func CheckManifestSize(files map[string]string) error {
 	most := 0
 	for _, text := range files {
 		// Each node but a document's first follows one of these marks, and a mark makes at most two.

@@ -14,7 +14,7 @@ func TestOutputThatIsSmallAsTextButHugeOnceParsedIsRefused(t *testing.T) {
 		_, err := postRender(map[string]string{"big.yaml": text}, Request{})
 		wantError(t, err, "big.yaml", mention)
 	}
-	if err := checkManifestSize(map[string]string{"a.yaml": "a: &a {b: '" + strings.Repeat(",", MaxManifestNodes) + "'}\nc: *a"}); err != nil {
+	if err := CheckManifestSize(map[string]string{"a.yaml": "a: &a {b: '" + strings.Repeat(",", MaxManifestNodes) + "'}\nc: *a"}); err != nil {
 		t.Error(err)
 	}
 }

@@ -23,7 +23,7 @@ func postRender(files map[string]string, request Request) (map[string]string, er
 	if err != nil {
 		return nil, err
 	}
-	return files, checkManifestSize(files)
+	return files, CheckManifestSize(files)
 }
 
 // applyPostRenderers applies the request's post-renderers by Helm's strategies.

@@ -67,6 +67,8 @@ type Options struct {
 	PostRenderStrategy string `json:"postRenderStrategy,omitempty"`
 	// Helm3Layout trims documents as Helm 3 does, for tools that upgrade whenever a manifest's text differs from their own.
 	Helm3Layout bool `json:"helm3Layout,omitempty"`
+	// Helm3Values is Helm3Layout only where that changes a value: see KeepsBlankLines.
+	Helm3Values bool `json:"helm3Values,omitempty"`
 }
 
 // Helm's post-render strategies.

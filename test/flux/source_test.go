@@ -1,6 +1,7 @@
 package flux
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -106,4 +107,31 @@ subjects: [{kind: ServiceAccount, name: deployer}]`)
 	s.WantHistory("shop")
 	s.want("shop", "serviceAccountName: deployer")
 	s.awaitReady("shop")
+}
+
+func TestARangeGoesBackOnlyWhenTheSpecIsEdited(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	s.Publish("shop", "1.9.0", shop())
+	controller := s.start()
+	resolve := func(versions, found string) {
+		s.Apply(fluxsim.HelmReleaseYAML("shop", "chart: {spec: {chart: shop, version: '"+versions+"', sourceRef: {kind: HelmRepository, name: charts}}}"))
+		s.Eventually("the HelmChart to ask for "+versions, func() error {
+			chart := fluxsim.Source("HelmChart")
+			err := s.TryGet(s.Namespace+"-shop", chart)
+			asked, _, _ := unstructured.NestedString(chart.Object, "spec", "version")
+			return errors.Join(err, harness.Equal(asked, versions))
+		})
+		fluxsim.Fulfil(t.Context(), s.Scenario, "HelmChart", s.Namespace+"-shop", fluxsim.Published(s.Scenario, "shop", found))
+	}
+	resolve("1.x", "1.9.0")
+	s.awaitReady("shop", "shop@1.9.0")
+	resolve("1.x", "1.0.0")
+	s.Eventually("the older version to be passed over", func() error {
+		return harness.Equal(strings.Contains(controller.Log(), "in the repository is now 1.0.0"), true)
+	})
+	s.awaitReady("shop", "shop@1.9.0")
+	s.WantHistory("shop", "deployed")
+	resolve("1.0.x", "1.0.0")
+	s.awaitReady("shop", "shop@1.0.0")
 }

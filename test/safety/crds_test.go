@@ -132,3 +132,11 @@ func TestAChartsWebhookComesAfterTheCustomResourcesThatHelm3PutsFirst(t *testing
 	}
 	w.Must(harness.Equal(strings.Join(slices.Compact(order), " "), "gadgets validatingwebhookconfigurations"))
 }
+
+func TestACRDFileThatAliasesBlowUpIsRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	bomb := "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a, ", 100) + "]"
+	w.ask(shop, chart(service).With(chartrepo.Files{"crds/bomb.yaml": bomb}))
+	w.AwaitStalled(shop, "RenderFailed", "crds/bomb.yaml", "limit")
+}

@@ -125,6 +125,7 @@ func (f *File) Describe(ctx context.Context, client *kube.Client, fetcher *sourc
 		return nil, err
 	}
 	from := release.ChartSource(&object.Spec)
+	from.Describe(desired)
 	if err := inputs.AddCredentials(ctx, &from.Ref, from); err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/source"
 )
 
 const reasonSourceNotReady = "SourceNotReady"
@@ -27,6 +28,18 @@ func chartSource(hr *helmv2.HelmRelease) sourceKey {
 		return sourceKey{ref.Kind, types.NamespacedName{Namespace: cmp.Or(ref.Namespace, hr.Namespace), Name: ref.Name}}
 	}
 	return sourceKey{sourcev1.HelmChartKind, types.NamespacedName{Namespace: hr.Spec.Chart.GetNamespace(hr.Namespace), Name: hr.GetHelmChartName()}}
+}
+
+// rangeOf identifies the versions that spec.chart admits, if it leaves the choice to a Helm repository.
+func rangeOf(hr *helmv2.HelmRelease) string {
+	if !hr.HasChartTemplate() {
+		return ""
+	}
+	chart := &hr.Spec.Chart.Spec
+	if chart.SourceRef.Kind != sourcev1.HelmRepositoryKind || !source.IsRange(chart.Version) {
+		return ""
+	}
+	return fmt.Sprintf("%q", []string{chart.SourceRef.Namespace, chart.SourceRef.Name, chart.Chart, chart.Version})
 }
 
 // useChart sets the release's chart, or says why there is none.
@@ -78,17 +91,17 @@ func (f *frontEnd) readArtifact(ctx context.Context, pass *controller.Pass, key 
 	var problem string
 	switch key.kind {
 	case sourcev1.OCIRepositoryKind:
-		var source sourcev1.OCIRepository
-		err = f.sources.read(ctx, pass, key, &source)
-		artifact, problem = source.Status.Artifact, sourceProblem(source.Generation == source.Status.ObservedGeneration, source.Status.Conditions, source.Status.Artifact)
+		var object sourcev1.OCIRepository
+		err = f.sources.read(ctx, pass, key, &object)
+		artifact, problem = object.Status.Artifact, sourceProblem(object.Generation == object.Status.ObservedGeneration, object.Status.Conditions, object.Status.Artifact)
 	case sourcev1.ExternalArtifactKind:
-		var source sourcev1.ExternalArtifact
-		err = f.sources.read(ctx, pass, key, &source)
-		artifact, problem = source.Status.Artifact, sourceProblem(true, nil, source.Status.Artifact)
+		var object sourcev1.ExternalArtifact
+		err = f.sources.read(ctx, pass, key, &object)
+		artifact, problem = object.Status.Artifact, sourceProblem(true, nil, object.Status.Artifact)
 	default:
-		var source sourcev1.HelmChart
-		err = f.sources.read(ctx, pass, key, &source)
-		artifact, problem = source.Status.Artifact, sourceProblem(source.Generation == source.Status.ObservedGeneration, source.Status.Conditions, source.Status.Artifact)
+		var object sourcev1.HelmChart
+		err = f.sources.read(ctx, pass, key, &object)
+		artifact, problem = object.Status.Artifact, sourceProblem(object.Generation == object.Status.ObservedGeneration, object.Status.Conditions, object.Status.Artifact)
 	}
 	switch {
 	case apierrors.IsNotFound(err):

@@ -37,7 +37,7 @@ func (o Options) describe(hr *helmv2.HelmRelease, desired *engine.Desired) error
 	if deletion := desired.Deletion; deletion != nil {
 		describeDeletion(hr, deletion)
 	}
-	desired.Render = o.renderOptions(hr)
+	desired.Render, desired.FollowsHelm4, desired.Range = o.renderOptions(hr), true, rangeOf(hr)
 	desired.Retry = hr.Annotations[helmv2.ResetRequestAnnotation]
 	if force := hr.Annotations[meta.ForceRequestAnnotation]; force == hr.Annotations[meta.ReconcileRequestAnnotation] {
 		desired.Force = force

@@ -43,6 +43,8 @@ type Config struct {
 	Name     string
 	Workers  int
 	Selector labels.Selector
+	// CountRemote is that of controller.Options.
+	CountRemote bool
 	// Finalizer is the one that is added.
 	Finalizer string
 	// Period is how often to look at what no watch tells of; 0 is never.
@@ -97,7 +99,7 @@ type memory struct {
 func Serve(rt *controller.Runtime, config Config) (crcontroller.Controller, error) {
 	name := cmp.Or(config.Name, strings.ToLower(config.Kind.Kind)+"-controller")
 	front := &frontEnd{config: config, own: rt.Cluster.As(kube.Account{})}
-	return rt.Serve(front, controller.Options{Name: name, Workers: config.Workers, Selector: config.Selector})
+	return rt.Serve(front, controller.Options{Name: name, Workers: config.Workers, CountRemote: config.CountRemote, Selector: config.Selector})
 }
 
 func (f *frontEnd) Kind() schema.GroupVersionKind { return f.config.Kind }

@@ -50,10 +50,10 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	}
 	desired.Adopt.Inherited = wasRunByOriginal(status, desired.Release.Name) || saved.Inherited == desired.Release.Name
 	readOperations(pass)
-	f.schedule(pass)
 	if err := actAs(ctx, pass, access); err != nil {
 		return err
 	}
+	f.schedule(pass)
 	f.useValues(ctx, pass)
 	if invalid != nil {
 		pass.Invalid(invalid)

@@ -48,7 +48,7 @@ var (
 		`(?:[\s:=,(\[{']|\b(?:and|or)\b|"[^"\s]*"|'[^'\s]*')*$`)
 	name = regexp.MustCompile(`^[^\s{}]{1,253}$`)
 	// harmless matches values that tell nothing. A schema's error gives the type in place of the value.
-	harmless = regexp.MustCompile(`^(?:null|true|false|"(?:null|string|integer|number|boolean|object|array)?")$`)
+	harmless = regexp.MustCompile(`^(?:null|true|false|'[[:punct:]]'|"(?:null|string|integer|number|boolean|object|array)?")$`)
 
 	scalar    = regexp.MustCompile(`^(?:null|true|false|-?[0-9][-+.0-9a-fx]*)(?:[:,\]]|$)`)
 	composite = regexp.MustCompile(`^(?:map\[|\[|\(\*|&?[\w.]*[{(])`)
