@@ -1,6 +1,10 @@
 package differential
 
-import "slices"
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
 
 // blueprint is an object that a chart may have: its least form, and the traits that vary.
 type blueprint struct {
@@ -256,6 +260,8 @@ spec:
               config: {type: object, x-kubernetes-preserve-unknown-fields: true}
               parts: {type: array, items: {type: object, properties: {name: {type: string}, count: {type: integer}}}}
 `
+
+func (b blueprint) group() string { return schema.FromAPIVersionAndKind(b.apiVersion, b.kind).Group }
 
 // allTraits returns the traits in the order in which they are merged.
 func (b blueprint) allTraits() []trait { return slices.Concat(commonTraits, b.traits) }

@@ -13,12 +13,15 @@ const (
 	// refused is the path of a difference in which Windvane fails and Helm does not.
 	refused   = "refused"
 	likeFresh = "like-fresh"
+
+	whenDeleted    = ".spec.persistentVolumeClaimRetentionPolicy.whenDeleted"
+	resourcePolicy = ".metadata.annotations.helm.sh/resource-policy"
 )
 
 // chosenDifferences holds, for each row of the table in docs/helm.md, which differences it explains.
 // A row with nil explains none here: no history meets it, or the judge has a rule of its own for it.
 var chosenDifferences = map[string]func(difference) bool{
-	likeFresh:             nil,
+	likeFresh:             difference.followsFromAStalePolicy,
 	"unchanged-inputs":    nil,
 	"autoscaled-replicas": nil,
 	"crds-in-upgrades":    nil,
@@ -46,6 +49,9 @@ var chosenDifferences = map[string]func(difference) bool{
 		return d.name == namespace && d.onlyWindvaneHasIt() && d.rights[everything] == nil
 	},
 	"kept-returns": func(d difference) bool {
+		if b := blueprints[d.name]; d.windvaneHas() == `""` && d.freshHas() == "" && d.helmHas() == "" {
+			return (d.name == claim || d.name == namespace || d.name == secret || d.name == database) && !d.rights.allow(b.group(), b.resource, "patch")
+		}
 		return d.path == refused && slices.ContainsFunc(d.cast(), func(name string) bool {
 			return d.spared[name] && (d.step.chart.has(name) || d.former.has(name)) && d.refusalNames(name)
 		})
@@ -83,7 +89,7 @@ var chosenDifferences = map[string]func(difference) bool{
 	"workload-stays": func(d difference) bool {
 		mayRetain := d.rights.allow("apps", "statefulsets", "patch") && d.rights.allow("", "persistentvolumeclaims", "list")
 		return d.name == database && d.onlyWindvaneHasIt() && d.isDataOfLeavingWorkload(databaseClaim) && !mayRetain &&
-			d.windvane.valueAt(database, ".spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == `"Delete"`
+			d.windvane.valueAt(database, whenDeleted) == `"Delete"`
 	},
 	"hook-not-pruned": func(d difference) bool {
 		return d.onlyWindvaneHasIt() && d.step.chart[d.name].isHook() && d.former.has(d.name) && !d.former[d.name].isHook()
@@ -98,6 +104,25 @@ func (d difference) refusalNames(name string) bool {
 		return strings.Contains(string(d.windvane.refusal), b.kind+" "+liveName(name, "NS"))
 	}
 	return strings.Contains(string(d.windvane.refusal), b.kind+" NS/"+name)
+}
+
+// followsFromAStalePolicy reports whether Helm deletes or keeps something by a policy that the chart had dropped.
+// isLikeFresh explains the stale fields themselves.
+func (d difference) followsFromAStalePolicy() bool {
+	isStale := func(name, path, value string) bool {
+		return d.windvane.before.has(name) && d.helm.before[name].fields[path] == value && d.windvane.before[name].fields[path] != value
+	}
+	helmKeeps := func(name string) bool { return d.leaves(name) && isStale(name, resourcePolicy, `"keep"`) }
+	switch {
+	case d.path == refused:
+		return slices.ContainsFunc(d.cast(), func(name string) bool { return helmKeeps(name) && d.refusalNames(name) })
+	case d.path != existence:
+		return false
+	case d.name == databaseClaim && d.onlyWindvaneHasIt():
+		return isStale(database, whenDeleted, `"Delete"`)
+	default:
+		return !d.onlyWindvaneHasIt() && helmKeeps(d.name)
+	}
 }
 
 // leaves reports whether an upgrade takes the object out of the chart.

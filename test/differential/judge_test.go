@@ -128,7 +128,7 @@ func (c *comparison) judgeBesideFresh(name string) {
 }
 
 func (c *comparison) hasKeepPolicy(name string) bool {
-	return c.former[name][keepTrait] != "" || c.windvane.after[name].object.GetAnnotations()["helm.sh/resource-policy"] == "keep"
+	return c.former[name][keepTrait] != "" || c.windvane.after[name].fields[resourcePolicy] == `"keep"`
 }
 
 // judgeBesideHelm holds the second property.

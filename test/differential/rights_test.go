@@ -53,7 +53,7 @@ func (l *life) rightsUsed() rights {
 }
 
 func (r rights) allow(group, resource, verb string) bool {
-	return r[everything] != nil || slices.Contains(r[scope{group, resource, false}], verb)
+	return r[everything] != nil || slices.Contains(slices.Concat(r[scope{group, resource, false}], r[scope{group, resource, true}]), verb)
 }
 
 func (r rights) String() string {

@@ -52,6 +52,9 @@ func (l *life) fieldsOf(object *unstructured.Unstructured) snapshot.Fields {
 		if path == ".spec.updateStrategy.rollingUpdate.partition" && value == "0" {
 			continue // the same as none; the API server fills it in only if the chart names no strategy
 		}
+		if strings.HasPrefix(path, ".spec.ipFamil") {
+			continue // the API server chooses these once, by whether the new Service has a selector
+		}
 		if strings.HasSuffix(path, snapshot.OrderSuffix) {
 			// Where another writer's entry stands in a list is of no account.
 			names := slices.DeleteFunc(strings.Fields(value), func(name string) bool { return name == theirs })
