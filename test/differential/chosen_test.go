@@ -21,7 +21,7 @@ const (
 // chosenDifferences holds, for each row of the table in docs/helm.md, which differences it explains.
 // A row with nil explains none here: no history meets it, or the judge has a rule of its own for it.
 var chosenDifferences = map[string]func(difference) bool{
-	likeFresh:             difference.followsFromAStalePolicy,
+	likeFresh:             difference.followsFromAStaleField,
 	"unchanged-inputs":    nil,
 	"autoscaled-replicas": nil,
 	"crds-in-upgrades":    nil,
@@ -106,9 +106,9 @@ func (d difference) refusalNames(name string) bool {
 	return strings.Contains(string(d.windvane.refusal), b.kind+" NS/"+name)
 }
 
-// followsFromAStalePolicy reports whether Helm deletes or keeps something by a policy that the chart had dropped.
+// followsFromAStaleField reports whether something exists in one life only because Helm has left a field that the chart had dropped.
 // isLikeFresh explains the stale fields themselves.
-func (d difference) followsFromAStalePolicy() bool {
+func (d difference) followsFromAStaleField() bool {
 	isStale := func(name, path, value string) bool {
 		return d.windvane.before.has(name) && d.helm.before[name].fields[path] == value && d.windvane.before[name].fields[path] != value
 	}
@@ -119,7 +119,9 @@ func (d difference) followsFromAStalePolicy() bool {
 	case d.path != existence:
 		return false
 	case d.name == databaseClaim && d.onlyWindvaneHasIt():
-		return isStale(database, whenDeleted, `"Delete"`)
+		const replicas = ".spec.replicas"
+		staysAtZero := d.helm.valueAt(database, replicas) == "0" && d.fresh[database].fields[replicas] == "1"
+		return staysAtZero || isStale(database, whenDeleted, `"Delete"`)
 	default:
 		return !d.onlyWindvaneHasIt() && helmKeeps(d.name)
 	}
