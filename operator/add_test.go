@@ -65,7 +65,7 @@ func TestAnEmbeddedArchive(t *testing.T) {
 	}
 }
 
-// The plain renderer shows that Helm does print these values, in the words that the filter knows.
+// The plain renderer shows that Helm 4's merge does print these values, in the words that the filter knows.
 func TestHelmsMergePrintsNoValue(t *testing.T) {
 	chart, err := loadChart(chartFiles(), "shop")
 	if err != nil {
@@ -76,7 +76,7 @@ func TestHelmsMergePrintsNoValue(t *testing.T) {
 		var logged bytes.Buffer
 		log.SetOutput(&logged)
 		type table = map[string]any
-		_, err := renderer.Render(t.Context(), render.Request{Chart: chart, Name: "shop", Values: table{
+		_, err := renderer.Render(t.Context(), render.Request{Chart: chart, Name: "shop", Nulls: render.NullsAsHelm4, Values: table{
 			"global": table{"auth": table{"a": table{"x": 1}, "b": "plain"}},
 			"db":     table{"global": table{"auth": table{"a": "first (secret)\nsecret", "b": table{"key": "second-secret"}}}},
 		}})

@@ -13,7 +13,8 @@ import (
 )
 
 // former returns the objects and hooks of the revisions that may have written the live objects before revision number: the last
-// deployed one and those after it or, for an object that none of them has, the newest that does. It reads each when first needed, which is seldom.
+// deployed one and those after it or, for an object that is in none of their manifests, all back to the newest that has it.
+// It reads each when first needed, which is seldom.
 func (s *step) former(number int) apply.Former {
 	var mu sync.Mutex
 	read := map[int]map[kube.ID][]*apply.Object{}
@@ -24,7 +25,7 @@ func (s *step) former(number int) apply.Former {
 		for _, revision := range slices.Backward(s.seen.history) {
 			if revision.Number >= number {
 				continue
-			} else if pastDeployed && len(versions) > 0 {
+			} else if pastDeployed && slices.ContainsFunc(versions, isOfManifest) {
 				break
 			}
 			if read[revision.Number] == nil {
@@ -37,6 +38,11 @@ func (s *step) former(number int) apply.Former {
 		}
 		return versions, nil
 	}
+}
+
+// isOfManifest tells a manifest's object from a hook, which may never have been written.
+func isOfManifest(object *apply.Object) bool {
+	return object.Field("metadata", "annotations", kube.HookRunAnnotation) == nil
 }
 
 // objectsByID finds none in a record that cannot be read.
