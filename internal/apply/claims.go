@@ -18,11 +18,6 @@ import (
 // retainedAnnotation tells a successor that a StatefulSet's retention policy has been changed.
 const retainedAnnotation = "windvane.dev/claims-retained"
 
-var (
-	statefulSetKind = appsv1.SchemeGroupVersion.WithKind("StatefulSet")
-	claimKind       = corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim")
-)
-
 // releaseClaims keeps garbage collection from taking a StatefulSet's claims with it, as its retention
 // policy may ask: if spare, or if their template's resource policy is keep. It returns a Wait until that is so.
 func (t *Target) releaseClaims(ctx context.Context, ref kube.Ref, spare bool) (overruled bool, err error) {
@@ -56,7 +51,7 @@ func (t *Target) releaseClaims(ctx context.Context, ref kube.Ref, spare bool) (o
 	// That controller only visits the claims of the present Pods.
 	claims, err := t.claimsIn(ctx, ref.Namespace)
 	for _, claim := range claims {
-		if err := t.dropOwner(ctx, kube.NewRef(claimKind, ref.Namespace, claim.Name), claim, set.UID); err != nil {
+		if err := t.dropOwner(ctx, kube.NewRef(kube.Claim, ref.Namespace, claim.Name), claim, set.UID); err != nil {
 			return false, err
 		}
 	}
@@ -64,7 +59,7 @@ func (t *Target) releaseClaims(ctx context.Context, ref kube.Ref, spare bool) (o
 }
 
 func (t *Target) claimsIn(ctx context.Context, namespace string) ([]*kube.Live, error) {
-	resource, err := t.View.Resource(ctx, claimKind)
+	resource, err := t.View.Resource(ctx, kube.Claim)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +69,7 @@ func (t *Target) claimsIn(ctx context.Context, namespace string) ([]*kube.Live, 
 // FreeClaim deletes the finished hooks whose Pods keep a deleted claim from going, and does nothing
 // for another kind. willGo is false if the account may not do that, so that waiting could have no end.
 func (t *Target) FreeClaim(ctx context.Context, claim kube.Ref) (willGo bool, err error) {
-	if !claim.Is(claimKind) {
+	if !claim.Is(kube.Claim) {
 		return true, nil
 	}
 	pods, err := t.finishedPods.get(claim.Namespace, func() ([]corev1.Pod, error) { return t.listFinishedPods(ctx, claim.Namespace) })

@@ -52,8 +52,12 @@ func (w *writer) recreate(ctx context.Context, object *Object, current *liveBody
 		return err
 	}
 	dependents := metav1.DeletePropagationBackground
-	if object.Ref.Kind == "StatefulSet" {
+	if object.Ref.Is(kube.StatefulSet) {
 		dependents = metav1.DeletePropagationOrphan
+		// First, since only the old StatefulSet shows a successor that a size has been raised.
+		if err := w.growClaims(ctx, object, body.Object); err != nil {
+			return err
+		}
 	}
 	if err := w.View.DeleteWith(ctx, object.Ref, current.live, dependents); err != nil {
 		return err

@@ -22,7 +22,7 @@ func (t *Target) whyInUse(ctx context.Context, ref kube.Ref, staying []kube.Ref)
 		}
 	case ref.Is(kube.Namespace):
 		why, err = t.whyOccupied(ctx, ref.Name, staying)
-	case ref.Is(claimKind):
+	case ref.Is(kube.Claim):
 		why, err = t.whyMounted(ctx, ref, staying)
 	}
 	if apierrors.IsForbidden(err) {
@@ -57,10 +57,10 @@ func (t *Target) whyOccupied(ctx context.Context, namespace string, staying []ku
 		return "it holds a Helm release", err
 	}
 	if claim, err := t.survivingClaim(ctx, namespace); claim != "" || err != nil {
-		return "it holds " + kube.NewRef(claimKind, namespace, claim).String(), err
+		return "it holds " + kube.NewRef(kube.Claim, namespace, claim).String(), err
 	}
 	// The records of these may be in another namespace.
-	for _, kind := range []schema.GroupVersionKind{kube.Secret, kube.ConfigMap, statefulSetKind, statefulSetKind.GroupVersion().WithKind("Deployment")} {
+	for _, kind := range []schema.GroupVersionKind{kube.Secret, kube.ConfigMap, kube.StatefulSet, kube.Deployment} {
 		resource, err := t.View.Resource(ctx, kind)
 		if err != nil {
 			return "", err
@@ -78,7 +78,7 @@ func (t *Target) whyOccupied(ctx context.Context, namespace string, staying []ku
 
 // survivingClaim names a claim that nobody has deleted, and that garbage collection is not about to take.
 func (t *Target) survivingClaim(ctx context.Context, namespace string) (name string, err error) {
-	resource, err := t.View.Resource(ctx, claimKind)
+	resource, err := t.View.Resource(ctx, kube.Claim)
 	if err != nil {
 		return "", err
 	}

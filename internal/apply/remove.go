@@ -165,9 +165,9 @@ func (t *Target) whyKeep(ctx context.Context, ref kube.Ref, live *kube.Live, rem
 
 func (t *Target) deleteObject(ctx context.Context, ref kube.Ref, live *kube.Live, removal *Removal) (removed, error) {
 	claimsKept := false
-	if ref.Is(statefulSetKind) {
+	if ref.Is(kube.StatefulSet) {
 		var err error
-		claimsKept, err = t.releaseClaims(ctx, ref, removal.Spare(kube.NewRef(claimKind, ref.Namespace, "")) != "")
+		claimsKept, err = t.releaseClaims(ctx, ref, removal.Spare(kube.NewRef(kube.Claim, ref.Namespace, "")) != "")
 		if apierrors.IsForbidden(err) {
 			return removed{keptBecause: "its claims would go with it, and the account may not change that"}, t.Disown(ctx, ref, live)
 		} else if err != nil {

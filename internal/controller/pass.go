@@ -140,6 +140,7 @@ func (p *Pass) step(ctx context.Context) (engine.Outcome, error) {
 	} else if unreachable != nil {
 		return p.withoutCluster(ctx, unreachable), nil
 	}
+	p.withdrawMissingInput()
 	step := func() engine.Outcome { return p.state.driver.Step(ctx, p.Target, &p.Desired) }
 	if interceptor, ok := p.loop.front.(Interceptor); ok {
 		return interceptor.Step(ctx, p, step), nil

@@ -62,16 +62,31 @@ type statusMemory struct {
 	// schema drops fields, so the same patch would otherwise be sent for ever.
 	patch           [sha256.Size]byte
 	resourceVersion string
+	// showsMissingInput says that the status blames a chart, values or a cluster that could not be had.
+	showsMissingInput bool
 	// state and stalledFor are as last reported, and notices those announced.
 	state      string
 	stalledFor string
 	notices    map[string]bool
 }
 
+func isMissingInput(reason string) bool {
+	return reason == engine.ReasonChartUnavailable || reason == engine.ReasonValuesUnavailable || reason == engine.ReasonClusterUnavailable
+}
+
+// withdrawMissingInput spends one pass on taking a past error out of the status. Otherwise
+// it would stay there for all of the next step, which renders and applies the chart.
+func (p *Pass) withdrawMissingInput() {
+	if p.state.status.showsMissingInput && p.Desired.Obstacle == nil && p.Desired.Deletion == nil {
+		p.Obstruct(&engine.Obstacle{Reason: engine.ReasonProgressing, Message: "The inputs are available now."})
+		p.After(time.Millisecond)
+	}
+}
+
 // writeStatus sends what has changed in the status. It cannot touch the spec, nor conflict with an edit of that.
 func (p *Pass) writeStatus(ctx context.Context, outcome *engine.Outcome) error {
 	memory := &p.state.status
-	if outcome.State == engine.Working {
+	if outcome.State == engine.Working && (!memory.showsMissingInput || isMissingInput(outcome.Reason)) {
 		if memory.delayedSince.IsZero() {
 			memory.delayedSince = time.Now()
 		}
@@ -80,7 +95,7 @@ func (p *Pass) writeStatus(ctx context.Context, outcome *engine.Outcome) error {
 			return nil
 		}
 	}
-	memory.delayedSince = time.Time{}
+	memory.delayedSince, memory.showsMissingInput = time.Time{}, isMissingInput(outcome.Reason)
 	updated := copyOf(p.Object)
 	if err := p.loop.front.Report(ctx, p, outcome, updated); err != nil {
 		return err

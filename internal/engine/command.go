@@ -67,7 +67,7 @@ func (d *Driver) Unready(ctx context.Context, view *kube.View, desired *Desired,
 		return nil, report.Total, err
 	}
 	for _, object := range report.Unready {
-		why := cmp.Or(health.PodTrouble(ctx, view, object.Ref, object.Live), object.Message)
+		why := cmp.Or(s.checker.Explain(ctx, view, object.Ref, object.Live).Text, object.Message)
 		unready = append(unready, object.Ref.String()+": "+s.mask(ctx, why))
 	}
 	return unready, report.Total, nil

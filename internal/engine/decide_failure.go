@@ -163,7 +163,9 @@ func (o *observation) failureVerdict(journal *record.Journal, sentences ...strin
 	if failure.Job.Name != "" {
 		verdict.suggest("see", o.desired.kubectl("logs", failure.Job))
 	}
-	if failure.InTheWay.Name != "" {
+	if failure.Reason == ReasonRolloutFailed {
+		o.desired.suggestReplacing(verdict, failure.InTheWay)
+	} else if failure.InTheWay.Name != "" {
 		verdict.suggest("to let it run again", o.desired.kubectl("delete", failure.InTheWay))
 	}
 	if failure.Reason == ReasonImmutableField {

@@ -164,6 +164,9 @@ func (s *step) finish(ctx context.Context, verdict *Verdict) Outcome {
 	if s.deadline > 0 {
 		out.sooner(s.deadline)
 	}
+	if wait := s.checker.NextLook(); wait > 0 {
+		out.sooner(wait)
+	}
 	if s.view.Watcher.MustPoll() {
 		if out.State == Ready || out.State == Suspended {
 			out.sooner(unwatchedIdlePoll)

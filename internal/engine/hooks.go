@@ -105,7 +105,7 @@ func (s *step) hookVerdict(ctx context.Context, revision *record.Revision, runni
 		trouble = ""
 		verdict.sooner(explainAfter - age)
 	} else if !running.Live.Readiness.Stuck {
-		trouble = health.PodTrouble(ctx, s.view, run.Ref, running.Live)
+		trouble = s.checker.Explain(ctx, s.view, run.Ref, running.Live).Text
 	}
 	if trouble != "" {
 		verdict.Message += ": " + trouble

@@ -74,6 +74,7 @@ const (
 	ReasonHooksSkipped       = "HooksSkipped"
 	ReasonDriftCorrected     = "DriftCorrected"
 	ReasonHandedOver         = "HandedOver"
+	ReasonPodReplaced        = "PodReplaced"
 	ReasonCancelled          = "Cancelled"
 	ReasonRendersDifferently = "RendersDifferently"
 	ReasonValuesUnchecked    = "ValuesUnchecked"

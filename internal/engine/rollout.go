@@ -8,6 +8,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/health"
+	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
@@ -25,23 +26,32 @@ func (s *step) assess(ctx context.Context, revision *record.Revision) (health.Re
 }
 
 // describeUnready names the object behind a slow rollout and, with explain, its Pod and the reason.
-func (s *step) describeUnready(ctx context.Context, report health.Report, explain bool) string {
+func (s *step) describeUnready(ctx context.Context, report health.Report, explain bool) health.Explanation {
 	const looks = 3 // each starts a watch
-	culprit, trouble := report.Unready[0], ""
+	culprit, cause := report.Unready[0], health.Explanation{}
 	for _, unready := range report.Unready[:min(len(report.Unready), looks)] {
 		if !explain {
 			break
 		}
-		if trouble = health.PodTrouble(ctx, s.view, unready.Ref, unready.Live); trouble != "" {
+		if cause = s.checker.Explain(ctx, s.view, unready.Ref, unready.Live); cause.Text != "" {
 			culprit = unready
 			break
 		}
 	}
-	text := fmt.Sprintf("%s is not ready: %s", culprit.Ref, cmp.Or(trouble, culprit.Message))
+	cause.Text = fmt.Sprintf("%s is not ready: %s", culprit.Ref, cmp.Or(cause.Text, culprit.Message))
 	if others := len(report.Unready) - 1; others > 0 {
-		text += fmt.Sprintf(" (nor are %d more)", others)
+		cause.Text += fmt.Sprintf(" (nor are %d more)", others)
 	}
-	return text + "."
+	cause.Text += "."
+	return cause
+}
+
+// suggestReplacing adds the command that deletes an outdated Pod, if there is one in the way.
+func (d *Desired) suggestReplacing(verdict *Verdict, pod kube.Ref) *Verdict {
+	if pod.Name == "" {
+		return verdict
+	}
+	return verdict.suggest("to replace it", d.kubectl("delete", pod))
 }
 
 // advance notes progress in rollout, and returns how long there has been none.
@@ -80,13 +90,15 @@ func (s *step) awaitRollout(ctx context.Context, revision *record.Revision) (*Ve
 			Reason: ReasonJobFailed, Message: fmt.Sprintf("%s failed: %s.", worst.Ref, health.ExitReason(ctx, s.view, worst.Ref, worst.Live)),
 			Job: worst.Ref, Repeatable: apply.NewApplied(journal.Inventory)[worst.Ref.ID()].LongRunning,
 		})
-	case worst.Failed:
-		return nil, s.fail(ctx, revision, record.Failure{Reason: ReasonRolloutFailed, Message: s.describeUnready(ctx, report, true)})
-	case idle >= operation.Timeout:
-		message := fmt.Sprintf("the rollout made no progress for %s: %s", operation.Timeout, s.describeUnready(ctx, report, true))
-		return nil, s.fail(ctx, revision, record.Failure{Reason: ReasonRolloutFailed, Message: message})
+	case worst.Failed || idle >= operation.Timeout:
+		cause := s.describeUnready(ctx, report, true)
+		if !worst.Failed {
+			cause.Text = fmt.Sprintf("the rollout made no progress for %s: %s", operation.Timeout, cause.Text)
+		}
+		return nil, s.fail(ctx, revision, record.Failure{Reason: ReasonRolloutFailed, Message: cause.Text, InTheWay: cause.Blocker})
 	}
-	verdict := working(ReasonProgressing, fmt.Sprintf("Revision %d is rolling out: %s", revision.Number, s.describeUnready(ctx, report, waited >= explainAfter)))
+	cause := s.describeUnready(ctx, report, waited >= explainAfter)
+	verdict := s.desired.suggestReplacing(working(ReasonProgressing, fmt.Sprintf("Revision %d is rolling out: %s", revision.Number, cause.Text)), cause.Blocker)
 	if verdict.Next = next; waited < explainAfter {
 		verdict.sooner(explainAfter - waited)
 	}
@@ -102,7 +114,9 @@ func (s *step) watchFailedRollout(ctx context.Context, revision *record.Revision
 	case len(report.Unready) == 0:
 		return nil, s.reopen(ctx, revision)
 	}
-	verdict := stalled(ReasonRolloutFailed, fmt.Sprintf("The rollout of revision %d is not progressing: %s %s", revision.Number, s.describeUnready(ctx, report, true), sequel.Message))
+	cause := s.describeUnready(ctx, report, true)
+	verdict := stalled(ReasonRolloutFailed, fmt.Sprintf("The rollout of revision %d is not progressing: %s %s", revision.Number, cause.Text, sequel.Message))
+	s.desired.suggestReplacing(verdict, cause.Blocker)
 	if revision.Journal.PostJobs {
 		verdict.suggest("if the Pods wait for a post-install or post-upgrade Job", s.desired.Remedies.SkipWait)
 	}
@@ -112,7 +126,7 @@ func (s *step) watchFailedRollout(ctx context.Context, revision *record.Revision
 	return verdict, nil
 }
 
-// watchOver repairs drift and assesses health. next, if set, is when a repair that is held back is due.
+// watchOver repairs drift, assesses health and frees blocked StatefulSets. next, if set, is when a repair that is held back is due.
 func (s *step) watchOver(ctx context.Context, revision *record.Revision) (next time.Duration, report health.Report, err error) {
 	if err = s.restock(ctx, revision); err == nil {
 		err = s.markLongRunningPods(ctx, revision)
@@ -123,7 +137,18 @@ func (s *step) watchOver(ctx context.Context, revision *record.Revision) (next t
 	if err == nil {
 		report, err = s.assess(ctx, revision)
 	}
+	if err == nil && !s.desired.Suspend {
+		err = s.unblockStatefulSets(ctx, report)
+	}
 	return next, report, err
+}
+
+func (s *step) unblockStatefulSets(ctx context.Context, report health.Report) error {
+	deleted, err := s.checker.Unblock(ctx, s.view, report)
+	for _, pod := range deleted {
+		s.tell(ReasonPodReplaced, fmt.Sprintf("Deleted the outdated %s, which had no container running and blocked its StatefulSet.", pod))
+	}
+	return err
 }
 
 // maintain keeps a deployed revision as it should be, and says how it is.
@@ -165,7 +190,8 @@ func (s *step) maintain(ctx context.Context, revision *record.Revision, instead 
 
 func (s *step) unhealthyVerdict(ctx context.Context, revision *record.Revision, report health.Report) *Verdict {
 	idle, timeout := advance(&s.head.unhealthy, report), s.desired.OperationFor(revision.Journal.Action).Timeout
-	verdict := working(ReasonUnhealthy, fmt.Sprintf("Revision %d is deployed, but %s", revision.Number, s.describeUnready(ctx, report, idle >= explainAfter/2)))
+	cause := s.describeUnready(ctx, report, idle >= explainAfter/2)
+	verdict := s.desired.suggestReplacing(working(ReasonUnhealthy, fmt.Sprintf("Revision %d is deployed, but %s", revision.Number, cause.Text)), cause.Blocker)
 	switch {
 	case idle >= timeout || report.Unready[0].Failed:
 		verdict.State = Stalled

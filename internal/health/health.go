@@ -5,6 +5,9 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/windvane-dev/windvane/internal/kube"
 )
@@ -38,9 +41,31 @@ type Unready struct {
 	Failed bool
 }
 
-// Checker assesses one release. It remembers the verdicts of rules, which need the whole object.
+// Checker assesses one release. It remembers what takes a request to learn.
 type Checker struct {
+	// verdicts are those of rules, which need the whole object.
 	verdicts map[kube.ID]verdict
+	// reports are what Events say, by the object that they are about.
+	reports map[types.UID]*eventReport
+	// replicaSets holds the newest of each Deployment.
+	replicaSets map[types.UID]newestReplicaSet
+	// lazyClaims says of pending claims whether their class binds them only for a first consumer.
+	lazyClaims map[types.UID]bool
+	updates    map[types.UID]*watchedUpdate
+	// nextLook is the wait until something that no watch covers should be read again.
+	nextLook time.Duration
+}
+
+// NextLook returns how soon the answers since its last call should be asked for again, or 0 if a watch will tell.
+func (c *Checker) NextLook() time.Duration {
+	wait := c.nextLook
+	c.nextLook = 0
+	return wait
+}
+
+func (c *Checker) lookAgainIn(wait time.Duration) {
+	wait = max(wait, time.Millisecond)
+	c.nextLook = min(cmp.Or(c.nextLook, wait), wait)
 }
 
 // Assess reads the objects from the watches. A Job or Pod that is gone has
@@ -76,6 +101,9 @@ func (c *Checker) Assess(ctx context.Context, view *kube.View, release kube.Rele
 		unready.Ref, unready.Live = ref, live
 		report.Unready = append(report.Unready, *unready)
 	}
+	if len(report.Unready) == 0 {
+		c.reports, c.replicaSets, c.updates = nil, nil, nil
+	}
 	slices.SortStableFunc(report.Unready, func(a, b Unready) int { return cmp.Compare(b.gravity(), a.gravity()) })
 	return report, nil
 }
@@ -97,6 +125,8 @@ func (c *Checker) judge(ctx context.Context, view *kube.View, ref kube.Ref, live
 	}
 	readiness := live.Readiness
 	switch {
+	case readiness.UnusedClass != "" && c.awaitsConsumer(ctx, view, live):
+		// A workload of the release that mounts it is itself not ready until it is bound.
 	case !readiness.Ready:
 		return &Unready{Message: readiness.Message, Failed: readiness.Run == kube.Failed}, nil
 	case opts.WaitForJobs && ref.Is(kube.Job) && readiness.Run != kube.Succeeded:

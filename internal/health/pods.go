@@ -3,7 +3,6 @@ package health
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -14,29 +13,6 @@ import (
 
 // PodlessAfter is how long a Job may go without a Pod before it counts as unable to make one.
 const PodlessAfter = 10 * time.Second
-
-// PodTrouble names a Pod of a workload that has a fault, and the fault. It
-// starts a watch on those Pods. It is empty if there is none, or if the account
-// may not read Pods: an explanation is never worth a failure.
-func PodTrouble(ctx context.Context, view *kube.View, ref kube.Ref, live *kube.Live) string {
-	if live == nil || live.Readiness.Pods == "" {
-		return ""
-	}
-	pods, err := view.Pods(ctx, ref.Namespace, live.Readiness.Pods)
-	if pod := troubled(pods); err == nil && pod != nil {
-		return fmt.Sprintf("Pod %s/%s: %s", pod.Namespace, pod.Name, pod.Readiness.Message)
-	}
-	return ""
-}
-
-// troubled picks the same Pod each time, so that a status message stays still.
-func troubled(pods []*kube.Live) *kube.Live {
-	pods = slices.DeleteFunc(pods, func(pod *kube.Live) bool { return !pod.Readiness.Stuck || pod.Deleting })
-	if len(pods) == 0 {
-		return nil
-	}
-	return slices.MinFunc(pods, func(a, b *kube.Live) int { return cmp.Compare(a.Name, b.Name) })
-}
 
 func currentPods(ctx context.Context, view *kube.View, ref kube.Ref, job *kube.Live) ([]*kube.Live, error) {
 	resource, err := view.Resource(ctx, kube.Pod)
@@ -49,8 +25,15 @@ func currentPods(ctx context.Context, view *kube.View, ref kube.Ref, job *kube.L
 // ExitReason says why a Job or Pod failed.
 func ExitReason(ctx context.Context, view *kube.View, ref kube.Ref, live *kube.Live) string {
 	pods, err := currentPods(ctx, view, ref, live)
-	if pod := troubled(pods); err == nil && pod != nil && pod.Readiness.Run == kube.Failed {
+	pods = slices.DeleteFunc(pods, func(pod *kube.Live) bool { return pod.Readiness.Run != kube.Failed })
+	if pod := firstUnready(pods); err == nil && pod != nil {
 		return cmp.Or(pod.Readiness.Message, live.Readiness.Message)
+	}
+	if ref.Is(kube.Job) {
+		// Its deadline may have passed without a Pod. The Job's status tells only of the deadline.
+		if events, _ := readEvents(ctx, view, live); events.creation.Reason == failedCreate {
+			return live.Readiness.Message + "; " + events.describeRefusal()
+		}
 	}
 	return cmp.Or(live.Readiness.Message, "no reason was given")
 }

@@ -266,7 +266,16 @@ func (c *Client) Delete(ctx context.Context, ref Ref, live *Live) error {
 
 // DeleteWith is Delete with a choice of what becomes of the dependents.
 func (c *Client) DeleteWith(ctx context.Context, ref Ref, live *Live, dependents metav1.DeletionPropagation) error {
-	options, err := json.Marshal(metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID}, PropagationPolicy: &dependents})
+	return c.delete(ctx, ref, live, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID}, PropagationPolicy: &dependents})
+}
+
+// DeleteUnchanged is Delete, but fails with a conflict if the object has changed since live was read.
+func (c *Client) DeleteUnchanged(ctx context.Context, ref Ref, live *Live) error {
+	return c.delete(ctx, ref, live, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID, ResourceVersion: &live.ResourceVersion}})
+}
+
+func (c *Client) delete(ctx context.Context, ref Ref, live *Live, how metav1.DeleteOptions) error {
+	options, err := json.Marshal(how)
 	if err != nil {
 		return err
 	}
@@ -275,7 +284,8 @@ func (c *Client) DeleteWith(ctx context.Context, ref Ref, live *Live, dependents
 	if err == nil {
 		body, err = send(ctx, req.SetHeader("Accept", acceptObject).Body(options))
 	}
-	if err != nil && !IsGone(err) && !apierrors.IsConflict(err) {
+	replaced := apierrors.IsConflict(err) && how.Preconditions.ResourceVersion == nil
+	if err != nil && !IsGone(err) && !replaced {
 		return fmt.Errorf("deleting %s: %w", ref, err)
 	}
 	// The answer is a Status, or the object; that still exists if it has a deletion timestamp.

@@ -1,23 +1,37 @@
 package kube
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 )
 
+// PodState is what a Pod adds to its Readiness.
+type PodState struct {
+	// Template names the revision of its StatefulSet's template.
+	Template string
+	// Active says that one of its containers is running now, and Restarted that one has been restarted.
+	Active, Restarted bool
+	// Probed says that it is to keep running, has started, and is not ready: a probe may be failing.
+	Probed bool
+}
+
 // describePod adds a Pod's run and its fault. Termination messages are left
 // out: they may be the tail of the container's log.
-func (r *Readiness) describePod(rawStatus []byte) {
+func (r *Readiness) describePod(o *wireObject) {
 	var status corev1.PodStatus
-	r.Run = Unstarted
-	if json.Unmarshal(rawStatus, &status) != nil {
+	r.Run, r.Pod = Unstarted, &PodState{Template: o.Metadata.Labels[appsv1.StatefulSetRevisionLabel]}
+	if json.Unmarshal(o.Status, &status) != nil {
 		return
 	}
 	containers := slices.Concat(status.InitContainerStatuses, status.ContainerStatuses)
+	r.Pod.Active = slices.ContainsFunc(slices.Concat(containers, status.EphemeralContainerStatuses), isRunning)
+	r.Pod.Restarted = slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return c.RestartCount > 0 })
 	switch {
 	case status.Phase == corev1.PodSucceeded:
 		r.Run = Succeeded
@@ -30,6 +44,7 @@ func (r *Readiness) describePod(rawStatus []byte) {
 	if r.Ready {
 		return
 	}
+	r.Pod.Probed = r.Run == Running && o.Spec.RestartPolicy == corev1.RestartPolicyAlways
 	for _, condition := range status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable {
 			r.Message, r.Stuck = condition.Reason+": "+condition.Message, true
@@ -41,6 +56,27 @@ func (r *Readiness) describePod(rawStatus []byte) {
 			return
 		}
 	}
+	if r.Pod.Probed {
+		r.Message = cmp.Or(whyNotServing(&status), r.Message)
+	}
+}
+
+func isRunning(c corev1.ContainerStatus) bool { return c.State.Running != nil }
+
+// whyNotServing names the container that runs without making its Pod ready.
+func whyNotServing(status *corev1.PodStatus) string {
+	for i, container := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
+		switch ended := container.LastTerminationState.Terminated; {
+		case !isRunning(container) || container.Ready:
+		case ended != nil:
+			return "container " + container.Name + ": restarted after " + exitReason(ended)
+		case i < len(status.InitContainerStatuses):
+			return "init container " + container.Name + " is still running"
+		default:
+			return "container " + container.Name + " is running, but not ready"
+		}
+	}
+	return ""
 }
 
 // HasStarted reports whether a container has ever run.

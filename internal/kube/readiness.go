@@ -1,10 +1,13 @@
 package kube
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
 	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -39,21 +42,37 @@ type Readiness struct {
 	// Pods is the label selector of a workload's Pods.
 	Pods string
 	Run  Run
+	// Revision counts the rollouts of a Deployment.
+	Revision string
+	// PodsRefused says that Message is why the API server refuses a Deployment's Pods.
+	PodsRefused bool
+
+	// Pod is set for a Pod, and Update for a StatefulSet that is not ready.
+	Pod    *PodState
+	Update *StatefulUpdate
+	// UnusedClass is the storage class of a pending claim for which no Pod has been scheduled.
+	UnusedClass string
 }
+
+// selectedNodeAnnotation is put on a claim by the scheduler, once it has placed a Pod that mounts it.
+const selectedNodeAnnotation = "volume.kubernetes.io/selected-node"
 
 // wireSpec holds the fields of a spec that readiness depends on. Skipping the rest,
 // Pod templates and CRD schemas above all, makes a watch event cheap.
 type wireSpec struct {
-	Replicas                *int64                `json:"replicas,omitempty"`
-	ProgressDeadlineSeconds *int64                `json:"progressDeadlineSeconds,omitempty"`
-	Parallelism             *int64                `json:"parallelism,omitempty"`
-	Completions             *int64                `json:"completions,omitempty"`
-	UpdateStrategy          json.RawMessage       `json:"updateStrategy,omitempty"`
-	Paused                  bool                  `json:"paused,omitempty"`
-	Suspend                 bool                  `json:"suspend,omitempty"`
-	Type                    string                `json:"type,omitempty"`
-	ClusterIP               string                `json:"clusterIP,omitempty"`
-	Selector                *metav1.LabelSelector `json:"selector,omitempty"`
+	Replicas                *int64                      `json:"replicas,omitempty"`
+	ProgressDeadlineSeconds *int64                      `json:"progressDeadlineSeconds,omitempty"`
+	Parallelism             *int64                      `json:"parallelism,omitempty"`
+	Completions             *int64                      `json:"completions,omitempty"`
+	UpdateStrategy          json.RawMessage             `json:"updateStrategy,omitempty"`
+	Paused                  bool                        `json:"paused,omitempty"`
+	Suspend                 bool                        `json:"suspend,omitempty"`
+	Type                    string                      `json:"type,omitempty"`
+	ClusterIP               string                      `json:"clusterIP,omitempty"`
+	Selector                *metav1.LabelSelector       `json:"selector,omitempty"`
+	Ordinals                *appsv1.StatefulSetOrdinals `json:"ordinals,omitempty"`
+	RestartPolicy           corev1.RestartPolicy        `json:"restartPolicy,omitempty"`
+	StorageClassName        string                      `json:"storageClassName,omitempty"`
 }
 
 // UnmarshalJSON takes the fields that fit: in a custom resource they may have any type.
@@ -82,11 +101,11 @@ func (o *wireObject) readiness(kind schema.GroupVersionKind) Readiness {
 	}
 	switch {
 	case kind.GroupKind() == Pod.GroupKind():
-		r.describePod(o.Status)
-	case kind.GroupKind() == Job.GroupKind():
-		r.describeWorkload(o, true)
-	case kind.Group == "apps":
-		r.describeWorkload(o, false)
+		r.describePod(o)
+	case kind.GroupKind() == Job.GroupKind() || kind.Group == "apps":
+		r.describeWorkload(o, kind.GroupKind())
+	case kind == Claim && !r.Ready && o.Metadata.DeletionTimestamp == nil && o.Metadata.Annotations[selectedNodeAnnotation] == "":
+		r.UnusedClass = cmp.Or(o.Metadata.Annotations[corev1.BetaStorageClassAnnotation], o.Spec.StorageClassName)
 	}
 	return r
 }

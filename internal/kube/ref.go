@@ -11,7 +11,9 @@ import (
 // Kinds that Windvane treats in a way of their own.
 var (
 	CRD            = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
+	Claim          = schema.GroupVersionKind{Version: "v1", Kind: "PersistentVolumeClaim"}
 	ConfigMap      = schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}
+	Deployment     = schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "Deployment"}
 	Job            = schema.GroupVersionKind{Group: "batch", Version: "v1", Kind: "Job"}
 	Lease          = schema.GroupVersionKind{Group: "coordination.k8s.io", Version: "v1", Kind: "Lease"}
 	Namespace      = schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}
@@ -19,6 +21,7 @@ var (
 	Secret         = schema.GroupVersionKind{Version: "v1", Kind: "Secret"}
 	Service        = schema.GroupVersionKind{Version: "v1", Kind: "Service"}
 	ServiceAccount = schema.GroupVersionKind{Version: "v1", Kind: "ServiceAccount"}
+	StatefulSet    = schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "StatefulSet"}
 )
 
 // Ref names an object.

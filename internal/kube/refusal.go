@@ -57,3 +57,15 @@ func quotesOnlyNames(status metav1.Status) bool {
 		return false
 	}
 }
+
+// creationLeadIn is what workload controllers put before a refusal. The name of a Pod differs at each try.
+var creationLeadIn = regexp.MustCompile(`^(?:.*?(?:Error creating|failed error): )?(?:pods "[^"]*" is forbidden: )?`)
+
+// DescribePodRefusal words a controller's report that it cannot create a Pod, and leaves out the values as withoutValues does.
+func DescribePodRefusal(report string) string {
+	cause := strings.TrimPrefix(report, creationLeadIn.FindString(report))
+	if !strings.Contains(report, " is forbidden: ") || quotesAnything.MatchString(report) {
+		cause = elide.Values(cause)
+	}
+	return "its Pods are refused: " + cause
+}

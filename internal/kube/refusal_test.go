@@ -86,3 +86,15 @@ func TestTheAPIServersWordOnRightsAndExistenceIsKept(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodsRefusalKeepsItsCauseAndNoValue(t *testing.T) {
+	for report, want := range map[string]string{
+		`Error creating: pods "migrate-x7k2p" is forbidden: violates PodSecurity "restricted:latest": runAsNonRoot != true`:                `violates PodSecurity "restricted:latest": runAsNonRoot != true`,
+		`pods "web-5d9-abcde" is forbidden: exceeded quota: small, requested: pods=1`:                                                      `exceeded quota: small, requested: pods=1`,
+		`create Pod db-0 in StatefulSet db failed error: Pod "db-0" is invalid: spec.hostname: Invalid value: "hunter2!": must be a label`: `Pod *** is invalid: spec.hostname: Invalid value: ***: must be a label`,
+	} {
+		if got := DescribePodRefusal(report); got != "its Pods are refused: "+want {
+			t.Errorf("%s\ngives %s", report, got)
+		}
+	}
+}

@@ -8,12 +8,42 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Progress measures a rollout from both ends, in Pods to update, to get ready and to remove. An
 // autoscaler that shrinks a workload sets Done back, and one that grows it Left, but neither does both.
 type Progress struct {
 	Done, Left int
+}
+
+// DeploymentRevisionAnnotation numbers a Deployment's ReplicaSets. One that is used again gets a new number.
+const DeploymentRevisionAnnotation = "deployment.kubernetes.io/revision"
+
+// StatefulUpdate says which template each Pod of a StatefulSet should have.
+type StatefulUpdate struct {
+	// Former is the last template that was rolled out whole, or else the first. Target is the present one.
+	Former, Target string
+	// FirstOrdinal is that of the first Pod, and Partition that of the first one which is to be updated.
+	FirstOrdinal, Partition int
+	// OnDelete says that replacing Pods is left to a person.
+	OnDelete bool
+}
+
+func newStatefulUpdate(spec *wireSpec, status *workloadStatus) *StatefulUpdate {
+	var strategy appsv1.StatefulSetUpdateStrategy
+	if status.UpdateRevision == "" || json.Unmarshal(spec.UpdateStrategy, &strategy) != nil {
+		return nil
+	}
+	update := &StatefulUpdate{Former: status.CurrentRevision, Target: status.UpdateRevision, OnDelete: strategy.Type == appsv1.OnDeleteStatefulSetStrategyType}
+	if spec.Ordinals != nil {
+		update.FirstOrdinal = int(spec.Ordinals.Start)
+	}
+	update.Partition = update.FirstOrdinal
+	if rolling := strategy.RollingUpdate; rolling != nil && rolling.Partition != nil {
+		update.Partition += int(*rolling.Partition)
+	}
+	return update
 }
 
 // workloadStatus is what the statuses of Jobs and of the kinds in "apps" have in common.
@@ -24,6 +54,7 @@ type workloadStatus struct {
 	AvailableReplicas                       int
 	UpdatedNumberScheduled, NumberReady     int
 	DesiredNumberScheduled, NumberAvailable int
+	CurrentRevision, UpdateRevision         string
 	Active, Terminating                     int
 	Succeeded, Failed                       int
 	UncountedTerminatedPods                 struct{ Succeeded, Failed []string }
@@ -72,7 +103,8 @@ func (r *Readiness) judgeHeld(spec *wireSpec, status *workloadStatus, observed b
 	}
 }
 
-func (r *Readiness) describeWorkload(o *wireObject, isJob bool) {
+func (r *Readiness) describeWorkload(o *wireObject, kind schema.GroupKind) {
+	isJob := kind == Job.GroupKind()
 	var status workloadStatus
 	if json.Unmarshal(o.Status, &status) != nil {
 		return
@@ -86,7 +118,10 @@ func (r *Readiness) describeWorkload(o *wireObject, isJob bool) {
 		r.judgeHeld(&o.Spec, &status, observed || isJob)
 	}
 	if selector, err := metav1.LabelSelectorAsSelector(o.Spec.Selector); err == nil && (isJob || !r.Ready) {
-		r.Pods = selector.String()
+		r.Pods, r.Revision = selector.String(), o.Metadata.Annotations[DeploymentRevisionAnnotation]
+	}
+	if kind == StatefulSet.GroupKind() && observed && !r.Ready && o.Metadata.DeletionTimestamp == nil {
+		r.Update = newStatefulUpdate(&o.Spec, &status)
 	}
 	if isJob {
 		r.Run, r.Progress = Unstarted, Progress{Done: status.Succeeded}
@@ -105,7 +140,7 @@ func (r *Readiness) describeWorkload(o *wireObject, isJob bool) {
 		case "Failed":
 			r.Run, r.Message = Failed, strings.TrimSuffix(condition.Reason+": "+condition.Message, ": ")
 		case "ReplicaFailure":
-			r.Message, r.Stuck = condition.Message, true
+			r.Message, r.Stuck, r.PodsRefused = DescribePodRefusal(condition.Message), true, true
 		}
 	}
 }

@@ -209,7 +209,7 @@ type Failure struct {
 	// Job is the Job or Pod of the manifest that has failed, and Repeatable says that the chart lets it be made again.
 	Job        kube.Ref `json:"job,omitzero"`
 	Repeatable bool     `json:"repeatable,omitempty"`
-	// InTheWay is a hook's earlier Job or Pod, which only a person may delete.
+	// InTheWay is a hook's earlier Job or Pod, or a StatefulSet's outdated Pod, which only a person may delete.
 	InTheWay kube.Ref `json:"inTheWay,omitzero"`
 }
 

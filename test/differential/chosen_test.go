@@ -21,10 +21,12 @@ const (
 // chosenDifferences holds, for each row of the table in docs/helm.md, which differences it explains.
 // A row with nil explains none here: no history meets it, or the judge has a rule of its own for it.
 var chosenDifferences = map[string]func(difference) bool{
-	likeFresh:             difference.followsFromAStaleField,
-	"unchanged-inputs":    nil,
-	"autoscaled-replicas": nil,
-	"crds-in-upgrades":    nil,
+	likeFresh:               difference.followsFromAStaleField,
+	"unchanged-inputs":      nil,
+	"autoscaled-replicas":   nil,
+	"crds-in-upgrades":      nil,
+	"bad-pod-replaced":      nil,
+	"unused-claim-is-ready": nil,
 	"own-marks": func(d difference) bool { // a snapshot has none of the annotations
 		if !strings.HasPrefix(d.path, ".metadata.labels.") || d.step.chart.inManifest(d.name) {
 			return false

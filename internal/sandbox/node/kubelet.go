@@ -29,7 +29,15 @@ func (n *Node) syncPod(ctx context.Context, pod *corev1.Pod) error {
 			Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
 		})
 	case pod.DeletionTimestamp != nil, finished, len(pod.Spec.SchedulingGates) > 0:
+	case pod.Spec.NodeName == "" && asksTooMuch(pod):
+		pod.Status.Conditions = []corev1.PodCondition{{
+			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable,
+			Message: "0/1 nodes are available: 1 Insufficient cpu.",
+		}}
 	case pod.Spec.NodeName == "":
+		if err := n.selectNodeForClaims(ctx, pod); err != nil {
+			return err
+		}
 		return pods.Bind(ctx, &corev1.Binding{
 			ObjectMeta: metav1.ObjectMeta{Name: pod.Name, UID: pod.UID},
 			Target:     corev1.ObjectReference{Kind: "Node", Name: Name},
@@ -78,6 +86,12 @@ func (n *Node) advance(pod *corev1.Pod) {
 	default:
 		setStatus(pod, corev1.PodRunning, corev1.ContainerStatus{State: running, Ready: true})
 	}
+}
+
+func asksTooMuch(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+		return c.Resources.Requests.Cpu().Cmp(*nodeObject().Status.Capacity.Cpu()) > 0
+	})
 }
 
 func runsToCompletion(pod *corev1.Pod) bool {
