@@ -3,6 +3,8 @@
 export CGO_ENABLED := 0
 
 SANDBOX_TOOLS := etcd kube-apiserver kube-controller-manager kubectl helm3 helm4
+E2E_TOOLS := busybox postgres
+NODE_TOOLS := kubelet kube-proxy kube-scheduler containerd busybox
 WINDVANE := $(CURDIR)/bin/windvane
 
 # Scenarios mostly wait, so far more of them run at once than there are cores.
@@ -14,7 +16,7 @@ SEED ?= 1
 LIMIT ?= 30m
 HISTORIES ?= 2000
 
-.PHONY: build tools sandbox-tools generate check-generated test sweep chaos differential lint demo sandbox bench image dist FORCE
+.PHONY: build tools sandbox-tools generate check-generated test e2e realnode sweep chaos differential lint demo sandbox bench image dist FORCE
 
 build:
 	go build -ldflags '-s -w' -o $(WINDVANE) ./cmd/windvane
@@ -45,6 +47,20 @@ check-generated:
 test: build sandbox-tools
 	WINDVANE_BINARY=$(WINDVANE) go test -timeout 15m -parallel $(PARALLEL) $(TESTFLAGS) $(PACKAGES)
 
+# With a kubeconfig the tests use that cluster. Otherwise they run inside a node of their own.
+e2e: build sandbox-tools $(if $(WINDVANE_E2E_KUBECONFIG),,bin/realnode)
+	@hack/tools.sh $(E2E_TOOLS)
+	go build -ldflags '-s -w' -o bin/e2e/ ./hack/image ./test/e2e/fixture
+	cd test/e2e && WINDVANE_BINARY=$(WINDVANE) go test -tags e2e -v -timeout 20m -parallel $(PARALLEL) \
+		$(if $(WINDVANE_E2E_KUBECONFIG),,-exec $(CURDIR)/bin/realnode) $(TESTFLAGS)
+
+realnode: bin/realnode
+	@bin/realnode
+
+bin/realnode: sandbox-tools
+	@hack/tools.sh $(NODE_TOOLS)
+	go build -ldflags '-s -w' -o $@ ./hack/realnode
+
 sweep: build sandbox-tools
 	cd test/sweep && WINDVANE_BINARY=$(WINDVANE) go test -timeout 2h -parallel $(PARALLEL) $(TESTFLAGS) -all
 
@@ -58,7 +74,7 @@ differential: build sandbox-tools
 # and match other rules in .golangci.yml.
 lint:
 	@hack/tools.sh golangci-lint
-	go vet ./...
+	go vet -tags e2e ./...
 	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache .tools/golangci-lint run ./...
 
 demo: build sandbox-tools

@@ -57,6 +57,13 @@ from_go() {
 	provide "$program-${sum%% *}-go" "$3" go_build "$1" "$2" "$3" "${4:-}"
 }
 
+# from_debian PROGRAM
+from_debian() {
+	local sum
+	sum=$(cat "$root/hack/debian.sh" /etc/os-release | cksum)
+	provide "$1-${sum%% *}-debian" "$1" "$root/hack/debian.sh" "$1"
+}
+
 # pinned TOOL_MODULE MODULE
 pinned() {
 	go list -C "$root/hack/tools/$1" -m -f '{{.Version}}' "$2"
@@ -85,12 +92,15 @@ for program in "$@"; do
 	case $from/$program in
 	*/etcd) from_go etcd go.etcd.io/etcd/server/v3 etcd ;;
 	*/controller-gen) from_go controller-gen sigs.k8s.io/controller-tools/cmd/controller-gen controller-gen ;;
-	conda/kube-apiserver | conda/kube-controller-manager) from_conda kubernetes-server 1.34.3 "$program" ;;
+	*/containerd | */busybox | */postgres) from_debian "$program" ;;
+	conda/kube-apiserver | conda/kube-controller-manager | conda/kube-scheduler | conda/kube-proxy | conda/kubelet)
+		from_conda kubernetes-server 1.34.3 "$program"
+		;;
 	conda/kubectl) from_conda kubernetes-client 1.34.3 kubectl ;;
 	conda/helm3) from_conda kubernetes-helm 3.19.0 helm ;;
 	conda/helm4) from_conda kubernetes-helm 4.2.0 helm ;;
 	conda/golangci-lint) from_conda golangci-lint 2.12.2 golangci-lint ;;
-	go/kube-apiserver | go/kube-controller-manager | go/kubectl)
+	go/kube-apiserver | go/kube-controller-manager | go/kube-scheduler | go/kube-proxy | go/kubelet | go/kubectl)
 		from_go kubernetes "k8s.io/kubernetes/cmd/$program" "$program" "$(kubernetes_stamp)"
 		;;
 	go/helm3 | go/helm4) helm_from_go "${program#helm}" ;;

@@ -22,6 +22,12 @@ const (
 	etcdPeerSocket = "etcd:2380"
 )
 
+const (
+	serviceRange = "10.96.0.0/16"
+	// apiServiceAddress, the first of the range, is where Pods find the API server.
+	apiServiceAddress = "10.96.0.1"
+)
+
 const auditPolicy = `apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [ResponseStarted, ResponseComplete]
@@ -46,22 +52,17 @@ func (s *Sandbox) startEtcd(ctx context.Context) error {
 		"--initial-cluster=default=unix://" + etcdPeerSocket,
 		"--quota-backend-bytes=8589934592",
 	}
-	return s.run(ctx, "etcd", args, func(context.Context) error {
+	return s.Run(ctx, "etcd", args, func(context.Context) error {
 		_, err := os.Stat(filepath.Join(s.Dir, etcdSocket))
 		return err
 	})
 }
 
 func (s *Sandbox) startAPIServer(ctx context.Context, port int, options Options) error {
-	// Nothing would lift the taint that a new Node gets.
-	disabledAdmission := "TaintNodesByCondition"
-	if !options.Webhooks {
-		disabledAdmission += ",MutatingAdmissionWebhook,ValidatingAdmissionWebhook"
-	}
 	args := []string{
 		"--etcd-servers=unix://" + etcdSocket,
-		"--bind-address=" + loopback,
-		"--advertise-address=" + loopback,
+		"--bind-address=" + options.address(),
+		"--advertise-address=" + options.address(),
 		"--secure-port=" + strconv.Itoa(port),
 		"--tls-cert-file=" + certificateFile,
 		"--tls-private-key-file=" + keyFile,
@@ -70,32 +71,47 @@ func (s *Sandbox) startAPIServer(ctx context.Context, port int, options Options)
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=" + signingKeyFile,
 		"--service-account-signing-key-file=" + signingKeyFile,
-		"--service-cluster-ip-range=10.96.0.0/16",
-		"--disable-admission-plugins=" + disabledAdmission,
+		"--service-cluster-ip-range=" + serviceRange,
 		"--allow-privileged",
-		// Webhooks and APIServices are then reached by endpoints, of which there are none, not by cluster IP.
-		"--enable-aggregator-routing",
-		"--endpoint-reconciler-type=none",
+		"--kubelet-preferred-address-types=InternalIP",
 		// A 429 comes from the fault proxy when a test asks, never from a busy machine.
 		"--enable-priority-and-fairness=false",
 		"--max-requests-inflight=0",
 		"--max-mutating-requests-inflight=0",
 	}
+	if options.NodeAddress == "" {
+		args = append(args, simulationArgs(options)...)
+	}
 	if options.AuditedUser != "" {
-		if err := s.writeFile(auditPolicyFile, fmt.Appendf(nil, auditPolicy, options.AuditedUser)); err != nil {
+		if err := s.WriteFile(auditPolicyFile, fmt.Appendf(nil, auditPolicy, options.AuditedUser)); err != nil {
 			return err
 		}
 		args = append(args, "--audit-policy-file="+auditPolicyFile, "--audit-log-path="+auditLogFile, "--audit-log-maxsize=100000")
 	}
-	return s.run(ctx, "kube-apiserver", args, func(ctx context.Context) error {
+	return s.Run(ctx, "kube-apiserver", args, func(ctx context.Context) error {
 		return s.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 	})
 }
 
-func (s *Sandbox) startControllerManager(ctx context.Context) error {
+// simulationArgs fit the API server to a cluster in which nothing runs.
+func simulationArgs(options Options) []string {
+	// Nothing would lift the taint that a new Node gets.
+	disabledAdmission := "TaintNodesByCondition"
+	if !options.Webhooks {
+		disabledAdmission += ",MutatingAdmissionWebhook,ValidatingAdmissionWebhook"
+	}
+	return []string{
+		"--disable-admission-plugins=" + disabledAdmission,
+		// Webhooks and APIServices are then reached by endpoints, of which there are none, not by cluster IP.
+		"--enable-aggregator-routing",
+		"--endpoint-reconciler-type=none",
+	}
+}
+
+func (s *Sandbox) startControllerManager(ctx context.Context, options Options) error {
 	args := []string{
 		"--kubeconfig=" + s.Kubeconfig,
-		"--controllers=" + strings.Join(strings.Fields(controllers), "-controller,") + "-controller",
+		"--root-ca-file=" + certificateFile,
 		"--leader-elect=false",
 		"--secure-port=0",
 		"--kube-api-qps=2000",
@@ -105,7 +121,10 @@ func (s *Sandbox) startControllerManager(ctx context.Context) error {
 		"--concurrent-replicaset-syncs=20",
 		"--flex-volume-plugin-dir=volume-plugins",
 	}
-	return s.run(ctx, "kube-controller-manager", args, func(ctx context.Context) error {
+	if options.NodeAddress == "" {
+		args = append(args, "--controllers="+strings.Join(strings.Fields(controllers), "-controller,")+"-controller")
+	}
+	return s.Run(ctx, "kube-controller-manager", args, func(ctx context.Context) error {
 		admin, err := s.Client.RbacV1().ClusterRoles().Get(ctx, "admin", metav1.GetOptions{})
 		if err != nil {
 			return err

@@ -32,8 +32,8 @@ const (
 )
 
 // writeCredentials makes the API server's keys and the administrator's token, client and kubeconfig.
-func (s *Sandbox) writeCredentials(port int) error {
-	certificate, key, err := cert.GenerateSelfSignedCertKey(loopback, nil, nil)
+func (s *Sandbox) writeCredentials(address string, port int) error {
+	certificate, key, err := cert.GenerateSelfSignedCertKey(address, []net.IP{net.ParseIP(apiServiceAddress)}, nil)
 	if err != nil {
 		return err
 	}
@@ -41,29 +41,49 @@ func (s *Sandbox) writeCredentials(port int) error {
 	if err != nil {
 		return err
 	}
-	s.config = &rest.Config{
-		Host:               "https://" + net.JoinHostPort(loopback, strconv.Itoa(port)),
-		BearerToken:        rand.Text(),
-		TLSClientConfig:    rest.TLSClientConfig{CAData: certificate},
-		QPS:                -1,
-		DisableCompression: true,
-		WarningHandler:     rest.NoWarnings{},
+	config := &rest.Config{
+		Host:            "https://" + net.JoinHostPort(address, strconv.Itoa(port)),
+		BearerToken:     rand.Text(),
+		TLSClientConfig: rest.TLSClientConfig{CAData: certificate},
 	}
+	return errors.Join(
+		s.WriteFile(certificateFile, certificate),
+		s.WriteFile(keyFile, key),
+		s.WriteFile(signingKeyFile, signingKey),
+		s.WriteFile(tokenFile, []byte(config.BearerToken+",admin,admin,system:masters\n")),
+		s.connect(config),
+	)
+}
+
+// attach takes the administrator from the current context of a kubeconfig.
+func (s *Sandbox) attach(kubeconfig string) error {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err == nil {
+		err = rest.LoadTLSFiles(config)
+	}
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", kubeconfig, err)
+	}
+	if config.BearerToken == "" && len(config.CertData) == 0 {
+		return fmt.Errorf("the user in %s needs a token or a client certificate", kubeconfig)
+	}
+	return s.connect(config)
+}
+
+// connect makes the administrator's client and kubeconfig.
+func (s *Sandbox) connect(config *rest.Config) (err error) {
+	config.QPS, config.DisableCompression, config.WarningHandler = -1, true, rest.NoWarnings{}
+	s.config = config
 	protobuf := s.Config()
 	protobuf.ContentType = runtime.ContentTypeProtobuf
 	if s.Client, err = kubernetes.NewForConfig(protobuf); err != nil {
 		return err
 	}
-	return errors.Join(
-		s.writeFile(certificateFile, certificate),
-		s.writeFile(keyFile, key),
-		s.writeFile(signingKeyFile, signingKey),
-		s.writeFile(tokenFile, []byte(s.config.BearerToken+",admin,admin,system:masters\n")),
-		WriteKubeconfig(s.Kubeconfig, s.config, metav1.NamespaceDefault),
-	)
+	return WriteKubeconfig(s.Kubeconfig, config, metav1.NamespaceDefault)
 }
 
-func (s *Sandbox) writeFile(name string, content []byte) error {
+// WriteFile saves a file in Dir.
+func (s *Sandbox) WriteFile(name string, content []byte) error {
 	return os.WriteFile(filepath.Join(s.Dir, name), content, 0o600)
 }
 
@@ -76,20 +96,22 @@ func (s *Sandbox) ServiceAccountConfig(ctx context.Context, namespace, name stri
 	if err != nil {
 		return nil, fmt.Errorf("getting a token for ServiceAccount %s/%s: %w", namespace, name, err)
 	}
-	config := s.Config()
+	config := rest.AnonymousClientConfig(s.config)
 	config.BearerToken = reply.Status.Token
 	return config, nil
 }
 
-// WriteKubeconfig saves the server, token and impersonated user of config, with a default namespace.
+// WriteKubeconfig saves the server, credentials and impersonated user of config, with a default namespace.
 func WriteKubeconfig(path string, config *rest.Config, namespace string) error {
 	const name = "sandbox"
 	return clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
 		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {
-			Token:             config.BearerToken,
-			Impersonate:       config.Impersonate.UserName,
-			ImpersonateGroups: config.Impersonate.Groups,
+			Token:                 config.BearerToken,
+			ClientCertificateData: config.CertData,
+			ClientKeyData:         config.KeyData,
+			Impersonate:           config.Impersonate.UserName,
+			ImpersonateGroups:     config.Impersonate.Groups,
 		}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
 		CurrentContext: name,

@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,14 @@ type Options struct {
 	Webhooks bool
 	// AuditedUser, if set, has each of its requests written to the file at AuditLog as it arrives.
 	AuditedUser string
+	// NodeAddress, if set, is where a real node and its Pods reach the API server. The control plane is then
+	// an ordinary one, with all controllers and admission plugins, and no node is simulated.
+	NodeAddress string
+	// Existing, if set, is the kubeconfig of a cluster to use. Nothing is started or simulated.
+	Existing string
 }
+
+func (o Options) address() string { return cmp.Or(o.NodeAddress, loopback) }
 
 // Sandbox is a running control plane.
 type Sandbox struct {
@@ -40,7 +48,7 @@ type Sandbox struct {
 	Kubeconfig string
 	// Client has an administrator's rights and no rate limit.
 	Client kubernetes.Interface
-	// Node moves Pods along.
+	// Node moves Pods along, unless they are real.
 	Node *node.Node
 
 	config    *rest.Config
@@ -55,7 +63,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	s := &Sandbox{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}
+	s := &Sandbox{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), Node: node.Absent()}
 	if err := s.start(ctx, options); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the sandbox: %w", err), s.Stop())
 	}
@@ -63,11 +71,14 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 }
 
 func (s *Sandbox) start(ctx context.Context, options Options) error {
+	if options.Existing != "" {
+		return s.attach(options.Existing)
+	}
 	port, err := reservePort(ctx)
 	if err != nil {
 		return err
 	}
-	if err := s.writeCredentials(port); err != nil {
+	if err := s.writeCredentials(options.address(), port); err != nil {
 		return err
 	}
 	if err := s.startEtcd(ctx); err != nil {
@@ -76,7 +87,7 @@ func (s *Sandbox) start(ctx context.Context, options Options) error {
 	if err := s.startAPIServer(ctx, port, options); err != nil {
 		return err
 	}
-	if err := s.startControllerManager(ctx); err != nil {
+	if err := s.startControllerManager(ctx, options); err != nil || options.NodeAddress != "" {
 		return err
 	}
 	s.Node, err = node.Start(ctx, s.Client)
@@ -101,8 +112,8 @@ func (s *Sandbox) Stop() error {
 	return errors.Join(append(errs, os.RemoveAll(s.Dir))...)
 }
 
-// run starts a program in Dir and waits until ready returns nil.
-func (s *Sandbox) run(ctx context.Context, name string, args []string, ready func(context.Context) error) error {
+// Run starts a Tool in Dir, with env added to its environment, and waits until ready returns nil. Stop ends it.
+func (s *Sandbox) Run(ctx context.Context, name string, args []string, ready func(context.Context) error, env ...string) error {
 	path, err := Tool(name)
 	if err != nil {
 		return err
@@ -110,7 +121,7 @@ func (s *Sandbox) run(ctx context.Context, name string, args []string, ready fun
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), path, args...)
 	cmd.Dir = s.Dir
 	// Memory is spent to leave more CPU to what is being tested.
-	cmd.Env = append(Environment(s.Kubeconfig, s.Dir), "GOGC=300")
+	cmd.Env = slices.Concat(Environment(s.Kubeconfig, s.Dir), []string{"GOGC=300"}, env)
 	p, err := process.Start(cmd, filepath.Join(s.Dir, name+".log"))
 	if err != nil {
 		return err

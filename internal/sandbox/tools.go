@@ -36,9 +36,22 @@ func Tool(name string) (string, error) {
 	}
 	path, err := exec.LookPath(filepath.Join(root, ".tools", name))
 	if err != nil {
-		return "", fmt.Errorf("%s is missing: run make tools (%w)", name, err)
+		return "", fmt.Errorf("%s is missing: run hack/tools.sh %[1]s (%w)", name, err)
 	}
 	return path, nil
+}
+
+// ToolFiles returns the directory that has a Tool as bin/NAME, with all that came with it.
+func ToolFiles(name string) (string, error) {
+	link, err := Tool(name)
+	if err != nil {
+		return "", err
+	}
+	path, err := os.Readlink(link)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(filepath.Dir(filepath.Dir(path)))
 }
 
 // Environment returns this process's environment, changed so that a Kubernetes or Helm program talks
