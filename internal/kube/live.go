@@ -32,6 +32,9 @@ const (
 	// PolicyAnnotation is Helm's, and may forbid deleting an object.
 	PolicyAnnotation = "helm.sh/resource-policy"
 
+	// QueueLabel is Kueue's, which starts a Job that has it.
+	QueueLabel = "kueue.x-k8s.io/queue-name"
+
 	hookAnnotation = "helm.sh/hook"
 )
 
@@ -67,9 +70,13 @@ type Live struct {
 	Keep bool
 	// IsHook says that it was made from a hook's template.
 	IsHook bool
-	// Held, Applied, HookRun and TTLWithheld are the annotations of those names.
-	Held                          bool
+	// Held says that it is a hook's Job or Pod which only Windvane will let start.
+	Held bool
+	// Applied, HookRun and TTLWithheld are the annotations of those names.
 	Applied, HookRun, TTLWithheld string
+	// Suspended and TTL are a Job's spec.suspend and spec.ttlSecondsAfterFinished.
+	Suspended bool
+	TTL       *int64
 	// Headless says that it is a Service with no address.
 	Headless bool
 
@@ -129,6 +136,10 @@ func (o *wireObject) summarize(kind schema.GroupVersionKind) *Live {
 		Headless:  kind == Service && o.Spec.ClusterIP == corev1.ClusterIPNone,
 		Fields:    summarizeFields(meta.ManagedFields, kind == Secret),
 		Readiness: o.readiness(kind),
+	}
+	if kind == Job {
+		live.Suspended, live.TTL = o.Spec.Suspend, o.Spec.TTLSecondsAfterFinished
+		live.Held = live.Held && live.Suspended && meta.Labels[QueueLabel] == ""
 	}
 	for _, owner := range meta.OwnerReferences {
 		live.Owners = append(live.Owners, owner.UID)

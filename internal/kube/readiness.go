@@ -62,6 +62,7 @@ const selectedNodeAnnotation = "volume.kubernetes.io/selected-node"
 type wireSpec struct {
 	Replicas                *int64                      `json:"replicas,omitempty"`
 	ProgressDeadlineSeconds *int64                      `json:"progressDeadlineSeconds,omitempty"`
+	TTLSecondsAfterFinished *int64                      `json:"ttlSecondsAfterFinished,omitempty"`
 	Parallelism             *int64                      `json:"parallelism,omitempty"`
 	Completions             *int64                      `json:"completions,omitempty"`
 	UpdateStrategy          json.RawMessage             `json:"updateStrategy,omitempty"`
