@@ -8,7 +8,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 )
 
-// headRoom is left free in a new record for its Head to grow by a failure's description.
+// headRoom is left free in a new record for its Head to grow by a failure's description, and its hooks by their last runs.
 const headRoom = 8 << 10
 
 // A gzip writer costs far more to allocate than a small record does to compress.
@@ -34,19 +34,19 @@ func compressFast(name string, text []byte) ([]byte, error) {
 	return compress(writer, name, text)
 }
 
-func compressBest(text []byte) ([]byte, error) {
+func compressBest(name string, text []byte) ([]byte, error) {
 	writer, err := gzip.NewWriterLevel(nil, gzip.BestCompression)
 	if err != nil {
 		return nil, err
 	}
-	return compress(writer, "", text)
+	return compress(writer, name, text)
 }
 
 // compressToFit spends time on compression only where size is short.
-func compressToFit(text []byte) ([]byte, error) {
-	member, err := compressFast("", text)
+func compressToFit(name string, text []byte) ([]byte, error) {
+	member, err := compressFast(name, text)
 	if err == nil && !fits(2*len(member)) {
-		return compressBest(text)
+		return compressBest(name, text)
 	}
 	return member, err
 }

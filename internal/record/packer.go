@@ -34,14 +34,18 @@ func NewPacker() *Packer { return &Packer{charts: lru.New(packedCharts)} }
 // files. They are left out if the record would not fit otherwise: Helm never
 // reads them back.
 func (p *Packer) Pack(head Head, content *Content, chart *chartv2.Chart, filesDigest string) (*Payload, error) {
-	plan, err := json.Marshal(Content{Config: content.Config, Manifest: content.Manifest, Hooks: content.Hooks})
+	plan, err := json.Marshal(Content{Config: content.Config, Manifest: content.Manifest})
 	if err != nil {
 		return nil, fmt.Errorf("encoding the record: %w", err)
 	}
 	if plan = bytes.TrimSuffix(plan[1:], []byte("}")); len(plan) > 0 {
 		plan = append([]byte(","), plan...)
 	}
-	planMember, err := compressToFit(plan)
+	planMember, err := compressToFit("", plan)
+	var hooks []byte
+	if err == nil && len(content.Hooks) > 0 {
+		hooks, err = hooksMember(content.Hooks)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +63,7 @@ func (p *Packer) Pack(head Head, content *Content, chart *chartv2.Chart, filesDi
 		if err != nil {
 			return nil, err
 		}
-		payload := &Payload{Head: head, body: [][]byte{planMember, chartMember}}
+		payload := &Payload{Head: head, hooks: hooks, body: [][]byte{planMember, chartMember}}
 		packed, err := payload.pack()
 		if size = len(packed); err != nil || fits(size) {
 			return payload, err
@@ -77,7 +81,7 @@ func (p *Packer) chartMember(key [sha256.Size]byte, chart *chartv2.Chart) ([]byt
 	if err != nil {
 		return nil, fmt.Errorf("encoding the chart: %w", err)
 	}
-	member, err := compressBest(fmt.Appendf(nil, `,"chart":%s}`, text))
+	member, err := compressBest("", fmt.Appendf(nil, `,"chart":%s}`, text))
 	if err != nil {
 		return nil, err
 	}

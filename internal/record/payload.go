@@ -22,6 +22,8 @@ const (
 	maxUnpacked = 64 << 20
 	// headMark is in the gzip header of a payload that begins with a Head.
 	headMark = "windvane"
+	// hooksMark is in the gzip header of the member that holds the hooks, and nothing else.
+	hooksMark = "hooks"
 )
 
 // Head is the part of a record's payload that changes as an operation goes on.
@@ -33,7 +35,7 @@ type Head struct {
 	Info        helmrelease.Info `json:"info"`
 }
 
-// Content is the plan that a record holds. It never changes.
+// Content is the plan that a record holds. Only the last runs of its hooks ever change.
 type Content struct {
 	Config   map[string]any      `json:"config,omitempty"`
 	Manifest string              `json:"manifest,omitempty"`
@@ -62,10 +64,12 @@ func (c *Content) Seal() string {
 
 // Payload is the data of a record: Helm's JSON, gzipped. It is made of several
 // gzip members, which Helm reads as one stream, so that a change of status
-// compresses only the Head again.
+// compresses only the Head again, and the hooks if they have run.
 type Payload struct {
 	Head
-	// body is the gzip members that complete the Head's JSON. Payloads share them.
+	// hooks is the gzip member with the hooks. It is nil if there are none, or if they are in body.
+	hooks []byte
+	// body is the gzip members that complete the JSON. Payloads share them.
 	body [][]byte
 }
 
@@ -86,7 +90,7 @@ func (p *Payload) pack() ([]byte, error) {
 		return nil, err
 	}
 	member, err := compressFast(headMark, bytes.TrimSuffix(head, []byte("}")))
-	return slices.Concat(append([][]byte{member}, p.body...)...), err
+	return slices.Concat(append([][]byte{member, p.hooks}, p.body...)...), err
 }
 
 // DecodePayload reads the value of the Secret's "release" key, whoever wrote it.
@@ -120,8 +124,26 @@ func decodePayload(data []byte) (*Payload, error) {
 	if !isSplit {
 		return splitPayload(text)
 	}
-	payload := &Payload{body: [][]byte{packed[len(packed)-rest.Len():]}}
+	afterHead := packed[len(packed)-rest.Len():]
+	hooks, body, err := cutHooks(afterHead)
+	if err != nil {
+		return nil, err
+	}
+	payload := &Payload{hooks: hooks, body: [][]byte{body}}
 	return payload, json.Unmarshal(append(text, '}'), &payload.Head)
+}
+
+// cutHooks parts the first of some gzip members from the rest, if it holds the hooks.
+func cutHooks(members []byte) (hooks, rest []byte, err error) {
+	unread := bytes.NewReader(members)
+	reader, err := gzip.NewReader(unread)
+	if err != nil || reader.Name != hooksMark {
+		return nil, members, err
+	}
+	reader.Multistream(false)
+	_, err = io.Copy(io.Discard, io.LimitReader(reader, maxUnpacked))
+	end := len(members) - unread.Len()
+	return members[:end], members[end:], err
 }
 
 // isPlain reports whether a record is JSON that was never compressed, which Helm reads too.
@@ -150,13 +172,19 @@ func splitPayload(text []byte) (*Payload, error) {
 	if err != nil {
 		return nil, err
 	}
+	if hooks, has := fields["hooks"]; has {
+		if payload.hooks, err = hooksMember(hooks); err != nil {
+			return nil, err
+		}
+		delete(fields, "hooks")
+	}
 	var body []byte
 	for key, value := range fields {
 		if body, err = appendField(body, key, value); err != nil {
 			return nil, err
 		}
 	}
-	member, err := compressToFit(append(body, '}'))
+	member, err := compressToFit("", append(body, '}'))
 	payload.body = [][]byte{member}
 	return &payload, err
 }
@@ -232,4 +260,6 @@ func DecodeRelease(data []byte) (*helmrelease.Release, error) {
 }
 
 // WithHead returns a payload with the same plan, for a rollback.
-func (p *Payload) WithHead(head Head) *Payload { return &Payload{Head: head, body: p.body} }
+func (p *Payload) WithHead(head Head) *Payload {
+	return &Payload{Head: head, hooks: p.hooks, body: p.body}
+}
