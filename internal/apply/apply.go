@@ -231,12 +231,8 @@ func (w *writer) applyOver(ctx context.Context, object *Object, live *kube.Live,
 	if entry, stands := known.standing(object, live); stands {
 		return applied{entry: entry, clientSide: live != nil && live.Fields.Scattered && !object.RunsToCompletion()}, nil
 	}
-	object, err := w.withholdTTL(ctx, object, live)
-	if err != nil {
-		return applied{}, err
-	}
 	current := &liveBody{view: w.View, ref: object.Ref, live: live}
-	if err := w.put(ctx, object, current); err != nil {
+	if err := w.putWithholdingTTL(ctx, object, current); err != nil {
 		return applied{}, err
 	}
 	entry := NewEntry(object).Seen(current.live)

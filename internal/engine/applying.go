@@ -78,9 +78,12 @@ func (s *step) restoreTTLs(ctx context.Context, revision *record.Revision) error
 		return nil
 	}
 	mayExpire := func(ref kube.Ref, live *kube.Live) bool {
+		if s.head.withoutTTL[live.UID] {
+			return false
+		}
 		return journal.Phase == record.PostHooks || live.Readiness.Run == kube.Succeeded || (journal.Failure != nil && journal.Failure.Job == ref)
 	}
-	return s.target.RestoreTTLs(ctx, journal.Inventory, mayExpire, func() error { return s.save(ctx, revision) })
+	return s.target.RestoreTTLs(ctx, journal.Inventory, mayExpire, func() error { return s.save(ctx, revision) }, s.noteTTLRefused)
 }
 
 // remakeFailedJobs deletes the Jobs and Pods of the manifest that have failed the operation, so that an apply phase makes them again.

@@ -64,8 +64,7 @@ func hasBegunApplying(revision *record.Revision) bool {
 	if revision == nil || revision.Journal == nil || revision.Journal.Action != record.Install {
 		return false
 	}
-	return revision.Journal.Phase != record.PreHooks ||
-		slices.ContainsFunc(revision.Journal.Hooks, func(run record.HookRun) bool { return run.UID == "" })
+	return revision.Journal.Phase != record.PreHooks || slices.ContainsFunc(revision.Journal.Hooks, record.HookRun.CarriedOver)
 }
 
 func (s *step) hookDone(ctx context.Context, step hook.Step, earlier *record.Revision, presence apply.Presence) (bool, error) {

@@ -155,13 +155,10 @@ func (o *observation) failureVerdict(journal *record.Journal, sentences ...strin
 	failure := journal.Failure
 	sentences = slices.DeleteFunc(append([]string{failure.Message}, sentences...), func(s string) bool { return s == "" })
 	verdict := stalled(failure.Reason, strings.Join(sentences, " "))
-	for _, run := range journal.Hooks {
-		if run.State == record.HookFailed {
-			verdict.suggest("see", o.desired.kubectl("logs", run.Ref))
+	for _, ref := range journal.FailedJobs() {
+		if !o.logless[ref] {
+			verdict.suggest("see", o.desired.kubectl("logs", ref))
 		}
-	}
-	if failure.Job.Name != "" {
-		verdict.suggest("see", o.desired.kubectl("logs", failure.Job))
 	}
 	if failure.Reason == ReasonRolloutFailed {
 		o.desired.suggestReplacing(verdict, failure.InTheWay)

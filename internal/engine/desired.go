@@ -80,6 +80,8 @@ type Desired struct {
 	Memo Memo
 	// Remedies are the commands that messages suggest.
 	Remedies Remedies
+	// Witness, if set, is shown what runs and what fails.
+	Witness Witness
 }
 
 // Operation says how an action is carried out.

@@ -58,6 +58,9 @@ func (s *step) fail(ctx context.Context, revision *record.Revision, failure reco
 		return err
 	}
 	s.warn(failure.Reason, description)
+	if s.desired.Witness != nil {
+		s.desired.Witness.Failed(ctx)
+	}
 	return s.restoreTTLs(ctx, revision)
 }
 

@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/health"
 	"github.com/windvane-dev/windvane/internal/hook"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -24,10 +27,27 @@ func (s *step) runner(revision *record.Revision) *hook.Runner {
 	runner.Reused = func(ref kube.Ref) {
 		s.tell(ReasonKept, "Kept as it is: hook "+ref.String()+" (it exists, and may hold data, or its delete policy forbids replacing it).")
 	}
+	runner.Unheld, runner.TTLRefused, runner.Seen = s.noteUnheld, s.noteTTLRefused, s.showHook
 	if revision.Live != nil {
 		runner.Record = revision.Live.UID
 	}
 	return runner
+}
+
+// noteUnheld speaks once for a revision, whose hooks are mostly alike.
+func (s *step) noteUnheld(ref kube.Ref, why string) {
+	if !s.head.saidUnheld {
+		s.head.saidUnheld = true
+		s.tell(ReasonHookNotHeld, fmt.Sprintf("Hook %s is run as Helm would run it, and is still rejoined after a crash. It cannot be held back: %s.", ref, why))
+	}
+}
+
+func (s *step) noteTTLRefused(refusal *apply.TTLRefusedError) {
+	if s.head.withoutTTL == nil {
+		s.head.withoutTTL = map[types.UID]bool{}
+	}
+	s.head.withoutTTL[refusal.UID] = true
+	s.warn(ReasonKept, fmt.Sprintf("%v. It stays until it is replaced or deleted.", refusal))
 }
 
 // runEvent runs the hooks of an event of the revision's own record, and then moves to the next phase.
@@ -75,6 +95,32 @@ func (s *step) runTests(ctx context.Context, revision *record.Revision) error {
 	return nil
 }
 
+// unskipped leaves out the tests that are not to run.
+func (s *step) unskipped(hooks []*helmrelease.Hook, event helmrelease.HookEvent) []*helmrelease.Hook {
+	if skip := s.desired.SkipTest; skip != nil && event == helmrelease.HookTest {
+		return slices.DeleteFunc(slices.Clone(hooks), func(h *helmrelease.Hook) bool { return skip(h.Name) })
+	}
+	return hooks
+}
+
+// noteLastRuns copies the journal's runs to the hooks of the record in hand, for its next change of status to write.
+func (s *step) noteLastRuns(ctx context.Context, revision *record.Revision) error {
+	if revision.Journal == nil || len(revision.Journal.Hooks) == 0 {
+		return nil
+	}
+	content, err := s.content(ctx, revision)
+	if isUnusable(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	p := s.plans[revision.Live.UID]
+	p.content = p.payload.SetLastRuns(content, hook.LastRuns(revision.Journal.Hooks, func(event helmrelease.HookEvent) []*helmrelease.Hook {
+		return s.unskipped(content.Hooks, event)
+	}))
+	return nil
+}
+
 // hookTimeout is 0 where none has been set.
 func (s *step) hookTimeout(revision *record.Revision, run record.HookRun) time.Duration {
 	if run.Event == helmrelease.HookTest && s.desired.TestTimeout > 0 {
@@ -104,6 +150,8 @@ func (s *step) hookVerdict(ctx context.Context, revision *record.Revision, runni
 	if age := time.Since(run.Since); age < explainAfter {
 		trouble = ""
 		verdict.sooner(explainAfter - age)
+	} else if running.Live.Suspended {
+		trouble = "it is suspended, and waits for its queue or a person to start it"
 	} else if !running.Live.Readiness.Stuck {
 		trouble = s.checker.Explain(ctx, s.view, run.Ref, running.Live).Text
 	}
@@ -112,7 +160,10 @@ func (s *step) hookVerdict(ctx context.Context, revision *record.Revision, runni
 	}
 	verdict.Message += "."
 	if overdue {
-		verdict.suggest("see", s.desired.kubectl("logs", run.Ref)).suggest("to delete it and run it again", s.desired.Remedies.Retry)
+		if !s.lacksLogs(ctx, run.Ref) {
+			verdict.suggest("see", s.desired.kubectl("logs", run.Ref))
+		}
+		verdict.suggest("to delete it and run it again", s.desired.Remedies.Retry)
 		if s.desired.Deletion != nil {
 			s.desired.withWaysOut(verdict, true)
 		}
@@ -149,7 +200,7 @@ func (s *step) abandon(ctx context.Context, revision *record.Revision) (*Verdict
 	}
 	revision.Journal.Abandoned = true
 	if revision.Status == common.StatusFailed {
-		return nil, s.save(ctx, revision)
+		return nil, s.setStatus(ctx, revision, common.StatusFailed, "") // for the outcome of a hook that has ended since
 	}
 	return nil, s.setStatus(ctx, revision, common.StatusFailed, title(revision.Journal.Action)+" overtaken by a newer request")
 }

@@ -71,6 +71,10 @@ type headMemory struct {
 	unusableTarget types.UID
 	// untrimmable says that deleting a surplus record has been refused.
 	untrimmable bool
+	// saidUnheld says that the release has been told of a hook that cannot be held back.
+	saidUnheld bool
+	// withoutTTL holds the Jobs that the cluster has refused their TTL.
+	withoutTTL map[types.UID]bool
 	// compared is the inputs that the record has been compared with, and differs what came of it.
 	compared record.Inputs
 	differs  bool

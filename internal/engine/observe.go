@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
@@ -32,6 +33,8 @@ type observation struct {
 	unusableTarget types.UID
 	// untrimmable says that deleting a surplus record has been refused.
 	untrimmable bool
+	// logless holds the Jobs and Pods that have failed the head, and whose logs are gone.
+	logless map[kube.Ref]bool
 	// comparison is how the head's record compares with a fresh render.
 	comparison comparison
 	// outpacedFor is how much longer the head may stem from inputs newer than this process has seen.
@@ -84,7 +87,7 @@ func (s *step) observe(ctx context.Context) (*observation, error) {
 	if !s.head.joined && s.inputsSince.Before(s.head.since.Add(-time.Second)) {
 		o.outpacedFor = s.head.since.Add(inputLag + s.desired.SourceLag).Sub(o.now)
 	}
-	o.comparison = s.comparison(head, o.now)
+	o.comparison, o.logless = s.comparison(head, o.now), s.observeLogs(ctx, head)
 	return o, nil
 }
 

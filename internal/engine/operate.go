@@ -137,6 +137,9 @@ func (s *step) commit(ctx context.Context, revision *record.Revision) error {
 	default:
 		reason, verb = ReasonUpgraded, "Upgraded to"
 	}
+	if err := s.noteLastRuns(ctx, revision); err != nil {
+		return err
+	}
 	journal.Hooks = slices.DeleteFunc(journal.Hooks, func(run record.HookRun) bool { return run.Event != helmrelease.HookTest })
 	journal.Rollout, journal.Migrated = record.Rollout{}, false
 	if err := s.setStatus(ctx, revision, common.StatusDeployed, cmp.Or(s.desired.OperationFor(journal.Action).Description, description)); err != nil {

@@ -72,6 +72,7 @@ const (
 	ReasonKept               = "Kept"
 	ReasonCRDNotUpgraded     = "CRDNotUpgraded"
 	ReasonHooksSkipped       = "HooksSkipped"
+	ReasonHookNotHeld        = "HookNotHeld"
 	ReasonDriftCorrected     = "DriftCorrected"
 	ReasonHandedOver         = "HandedOver"
 	ReasonPodReplaced        = "PodReplaced"

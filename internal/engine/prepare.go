@@ -113,10 +113,7 @@ func (s *step) hookSteps(ctx context.Context, action record.Action, hooks []*hel
 	if s.desired.OperationFor(action).SkipHooks && event != helmrelease.HookTest {
 		return nil, nil
 	}
-	if skip := s.desired.SkipTest; skip != nil && event == helmrelease.HookTest {
-		hooks = slices.DeleteFunc(slices.Clone(hooks), func(h *helmrelease.Hook) bool { return skip(h.Name) })
-	}
-	steps, err := hook.Steps(ctx, s.target, hooks, event, definitions)
+	steps, err := hook.Steps(ctx, s.target, s.unskipped(hooks, event), event, definitions)
 	s.secrets.learnObjects(hook.Objects(steps))
 	return steps, err
 }

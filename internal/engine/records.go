@@ -42,6 +42,9 @@ func (s *step) setStatus(ctx context.Context, revision *record.Revision, status 
 	} else if err != nil {
 		return err
 	}
+	if err := s.noteLastRuns(ctx, revision); err != nil {
+		return err
+	}
 	if description != "" {
 		p.payload.Info.Description = description
 	}

@@ -21,6 +21,7 @@ func (s *step) assess(ctx context.Context, revision *record.Revision) (health.Re
 		}
 	}
 	report, err := s.checker.Assess(ctx, s.view, s.desired.Release, record.Refs(revision.Journal.Inventory), options)
+	s.showUnready(ctx, report)
 	s.out.ReadyObjects, s.out.TotalObjects = report.Total-len(report.Unready), report.Total
 	return report, err
 }

@@ -1,7 +1,9 @@
 package hook
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,6 +39,9 @@ func (r *Runner) cleanUpAfter(ctx context.Context, run record.HookRun, remove bo
 		return err
 	}
 	live, err := r.object(ctx, run)
+	if live != nil && run.Ref.RunsOnce() {
+		r.Seen(ctx, run, live)
+	}
 	if live != nil && remove && run.Ref.RunsOnce() && (!live.Readiness.Run.Ended() || (live.Deleting && run.State == record.HookWithdrawn)) {
 		return r.stop(ctx, run, live)
 	} else if live == nil || live.Deleting {
@@ -45,7 +50,12 @@ func (r *Runner) cleanUpAfter(ctx context.Context, run record.HookRun, remove bo
 	if remove {
 		return apply.Explain(run.Ref, r.Target.View.Delete(ctx, run.Ref, live))
 	}
-	return r.patch(ctx, run.Ref, live, map[string]any{"ttlSecondsAfterFinished": *run.Cleanup.TTL})
+	_, err = r.Target.GiveTTL(ctx, run.Ref, live, *run.Cleanup.TTL)
+	if refusal, ok := errors.AsType[*apply.TTLRefusedError](err); ok {
+		r.TTLRefused(refusal)
+		return nil
+	}
+	return err
 }
 
 // stop deletes a Job or Pod that may be at work, and returns a Wait until its
@@ -91,7 +101,7 @@ func (r *Runner) Join(ctx context.Context) error {
 		if running, err := health.IsRunning(ctx, r.Target.View, run.Ref, live); err != nil {
 			return err
 		} else if running {
-			return &RunningError{*run, live}
+			return cmp.Or[error](r.flush(ctx), &RunningError{*run, live})
 		}
 		r.withdraw(run)
 	}

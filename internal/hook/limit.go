@@ -14,7 +14,7 @@ import (
 const (
 	// MaxRuns is how many hooks one operation may have: its journal names each.
 	MaxRuns = 500
-	// maxNames is the room for their names, beside the 270 bytes that each run takes at the most.
+	// maxNames is the room for their names, beside the 370 bytes that each run takes at the most.
 	maxNames = 50 << 10
 )
 

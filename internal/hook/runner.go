@@ -1,6 +1,7 @@
 // Package hook runs a chart's hooks with Helm's meaning, and each Job or Pod
 // exactly once: it is created held back, its UID is journalled, and only then
-// is it let go. Its outcome is journalled before anything may delete it.
+// is it let go. Its outcome is journalled before anything may delete it. One that
+// cannot be held back is journalled first, and found again by a token.
 package hook
 
 import (
@@ -31,6 +32,12 @@ type Runner struct {
 	Save func(context.Context) error
 	// Reused is told of a hook that exists already, and is left as it is.
 	Reused func(kube.Ref)
+	// Unheld is told of a Job or Pod that cannot be held back, with a clause that says why.
+	Unheld func(ref kube.Ref, why string)
+	// TTLRefused is told of a Job that stays, since it cannot be given its TTL.
+	TTLRefused func(*apply.TTLRefusedError)
+	// Seen is shown a run's Job or Pod before it is let go, while it runs, and before it is cleaned up after. live is nil if that is gone.
+	Seen func(ctx context.Context, run record.HookRun, live *kube.Live)
 
 	unsaved bool
 }
@@ -97,39 +104,60 @@ func (r *Runner) find(event helmrelease.HookEvent, index int) *record.HookRun {
 	return &r.Journal.Hooks[i]
 }
 
+// note puts a run in the journal, in the place of its hook's earlier one.
+func (r *Runner) note(run record.HookRun) {
+	r.unsaved = true
+	if earlier := r.find(run.Event, run.Step); earlier != nil {
+		*earlier = run
+		return
+	}
+	r.Journal.Hooks = append(r.Journal.Hooks, run)
+}
+
+// advance takes a step as far as it goes. A run that is withdrawn on the way is followed by the next attempt.
 func (r *Runner) advance(ctx context.Context, step Step) error {
-	run := r.find(step.Event, step.Index)
-	if run == nil || run.State == record.HookWithdrawn {
-		next := record.HookRun{Event: step.Event, Step: step.Index, Attempt: 1, Since: time.Now().UTC()}
-		if run != nil {
-			if err := r.Tidy(ctx); err != nil {
-				return err
-			}
-			next.Attempt = run.Attempt + 1
+	for {
+		var err error
+		switch run := r.find(step.Event, step.Index); {
+		case run == nil || run.State == record.HookWithdrawn:
+			err = r.attempt(ctx, step, run)
+		case run.State == record.HookStarted:
+			err = r.follow(ctx, run)
+		case run.State == record.HookSucceeded:
+			return nil
+		default:
+			return &FailedError{Run: *run, Cause: "it ended in failure"}
 		}
-		if err := r.create(ctx, step, &next); err != nil {
+		if err != nil {
 			return err
 		}
-		if run == nil {
-			r.Journal.Hooks = append(r.Journal.Hooks, next)
-			run = r.find(step.Event, step.Index)
-		}
-		*run, r.unsaved = next, true
 	}
-	if run.State == record.HookStarted {
-		if err := r.flush(ctx); err != nil {
+}
+
+// attempt begins a step's next run. earlier is the one that was withdrawn, if any.
+func (r *Runner) attempt(ctx context.Context, step Step, earlier *record.HookRun) error {
+	next := record.HookRun{Event: step.Event, Step: step.Index, Attempt: 1, Since: time.Now().UTC()}
+	if earlier != nil {
+		if err := r.Tidy(ctx); err != nil {
 			return err
 		}
-		return r.follow(ctx, run)
+		next.Attempt, next.Unchangeable = earlier.Attempt, earlier.Unchangeable
+		if earlier.UID != "" { // otherwise its creation may yet land, and is known by the same token
+			next.Attempt++
+		}
 	}
-	if run.State != record.HookSucceeded {
-		return &FailedError{Run: *run, Cause: "it ended in failure"}
+	if err := r.create(ctx, step, &next); err != nil {
+		return err
 	}
+	r.note(next)
 	return nil
 }
 
-// follow lets a journalled Job or Pod start, and takes its outcome.
+// follow lets a Job or Pod start once it is journalled, and takes its outcome.
 func (r *Runner) follow(ctx context.Context, run *record.HookRun) error {
+	if err := r.flush(ctx); err != nil {
+		return err
+	}
 	live, err := r.look(ctx, run)
 	if err != nil {
 		return err
@@ -139,44 +167,71 @@ func (r *Runner) follow(ctx context.Context, run *record.HookRun) error {
 		return &FailedError{Run: *run}
 	case record.HookFailed:
 		return &FailedError{Run: *run, Cause: health.ExitReason(ctx, r.Target.View, run.Ref, live)}
-	case record.HookSucceeded:
+	case record.HookSucceeded, record.HookWithdrawn:
 		return r.save(ctx)
 	default:
-		if live.Held && !live.Deleting {
-			err = r.release(ctx, run.Ref, live)
+		if err = r.flush(ctx); err == nil && live.Held && !live.Deleting {
+			err = r.release(ctx, run, live)
 		}
-		return cmp.Or[error](err, &RunningError{*run, live})
+		if err != nil || run.State == record.HookWithdrawn {
+			return err
+		}
+		return &RunningError{*run, live}
 	}
 }
 
 // look notes in run what has become of its Job or Pod.
 func (r *Runner) look(ctx context.Context, run *record.HookRun) (*kube.Live, error) {
 	live, err := r.object(ctx, *run)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
+	}
+	before := *run
+	if live != nil {
+		run.UID, run.Expires = live.UID, time.Time{}
+	}
+	switch {
+	case live == nil && run.UID == "" && (run.Expires.IsZero() || time.Now().Before(run.Expires)):
+		*run = neverMade(*run)
 	case live == nil:
 		run.State = record.HookUnknown
 	case live.Deleting && run.Ref.Is(kube.Pod): // how it exits when told to stop says nothing of its work
-		return live, nil
 	case live.Readiness.Run == kube.Succeeded:
-		run.State = record.HookSucceeded
+		run.State, run.Ended = record.HookSucceeded, endOf(*run, live)
 	case live.Readiness.Run == kube.Failed:
 		repeatable, err := health.MayRerun(ctx, r.Target.View, run.Ref, live)
 		if err != nil {
 			return nil, err
 		}
-		run.State, run.Repeatable = record.HookFailed, repeatable
-	default:
-		return live, nil
+		run.State, run.Ended, run.Repeatable = record.HookFailed, endOf(*run, live), repeatable
 	}
-	r.unsaved = true
+	r.unsaved = r.unsaved || *run != before
+	r.Seen(ctx, *run, live)
 	return live, nil
+}
+
+// neverMade returns a run whose object was not created after all.
+func neverMade(run record.HookRun) record.HookRun {
+	run.State, run.Cleanup, run.Expires = record.HookWithdrawn, record.HookCleanup{}, time.Time{}
+	return run
+}
+
+// endOf goes by the object's last change, since the outcome may have waited for a successor.
+func endOf(run record.HookRun, live *kube.Live) time.Time {
+	if live.Written.Before(run.Since) { // it is in whole seconds, and by another clock
+		return run.Since
+	}
+	return live.Written.UTC()
 }
 
 // object returns the very object of a run, or nil if that is gone.
 func (r *Runner) object(ctx context.Context, run record.HookRun) (*kube.Live, error) {
-	isRun := func(live *kube.Live) bool { return live != nil && live.UID == run.UID && r.Target.MadeAsHook(live) }
+	isRun := func(live *kube.Live) bool {
+		if run.UID == "" {
+			return live != nil && live.HookRun == r.token(run)
+		}
+		return live != nil && live.UID == run.UID && r.Target.MadeAsHook(live)
+	}
 	live, err := r.Target.View.Object(ctx, run.Ref)
 	if err == nil && !isRun(live) {
 		live, err = r.Target.View.Fresh(ctx, run.Ref)

@@ -39,6 +39,17 @@ func Events(action record.Action) (pre, post helmrelease.HookEvent) {
 // Steps returns an event's hooks in Helm's order: by weight, then by name.
 // The CRDs among definitions count as served.
 func Steps(ctx context.Context, t *apply.Target, hooks []*helmrelease.Hook, event helmrelease.HookEvent, definitions []*apply.Object) ([]Step, error) {
+	steps, err := order(hooks, event)
+	if err != nil {
+		return nil, err
+	}
+	objects := Objects(steps)
+	_, err = apply.Place(ctx, t.View.Cluster, objects, t.Release.Namespace, slices.Concat(definitions, objects))
+	return steps, err
+}
+
+// order is Steps, with the objects' namespaces as the chart has them.
+func order(hooks []*helmrelease.Hook, event helmrelease.HookEvent) ([]Step, error) {
 	hooks = slices.DeleteFunc(slices.Clone(hooks), func(h *helmrelease.Hook) bool { return !slices.Contains(h.Events, event) })
 	slices.SortStableFunc(hooks, func(a, b *helmrelease.Hook) int {
 		return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Name, b.Name))
@@ -53,9 +64,7 @@ func Steps(ctx context.Context, t *apply.Target, hooks []*helmrelease.Hook, even
 			steps = append(steps, Step{event, len(steps), hook, object})
 		}
 	}
-	objects := Objects(steps)
-	_, err := apply.Place(ctx, t.View.Cluster, objects, t.Release.Namespace, slices.Concat(definitions, objects))
-	return steps, err
+	return steps, nil
 }
 
 // Objects returns the steps' objects.
@@ -69,6 +78,13 @@ func Objects(steps []Step) []*apply.Object {
 
 func (s Step) hasPolicy(policy helmrelease.HookDeletePolicy) bool {
 	return slices.Contains(s.Hook.DeletePolicies, policy) && !s.Object.Ref.Is(kube.CRD)
+}
+
+func (s Step) output() record.HookOutput {
+	return record.HookOutput{
+		OnSuccess: slices.Contains(s.Hook.OutputLogPolicies, helmrelease.HookOutputOnSucceeded),
+		OnFailure: slices.Contains(s.Hook.OutputLogPolicies, helmrelease.HookOutputOnFailed),
+	}
 }
 
 // replacesExisting is Helm's before-hook-creation, which is also its default.

@@ -39,9 +39,13 @@ func (c *Client) MayChange(ctx context.Context, ref Ref) (bool, error) {
 	return c.may(ctx, "update", resource, ref.Namespace)
 }
 
+func (c *Client) accessKey(verb string, resource Resource, namespace string) string {
+	return fmt.Sprint(c.Account, verb, resource.Kind, namespace)
+}
+
 func (c *Client) may(ctx context.Context, verb string, resource Resource, namespace string) (bool, error) {
 	access := &c.access
-	key := fmt.Sprint(c.Account, verb, resource.Kind, namespace)
+	key := c.accessKey(verb, resource, namespace)
 	if allowed, known := access.answers.Get(key); known {
 		return allowed == true, nil
 	}

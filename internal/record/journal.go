@@ -266,7 +266,7 @@ type HookState string
 
 // The states of a hook's run.
 const (
-	// HookStarted: the Job or Pod exists and may be running.
+	// HookStarted: the Job or Pod may be running. With no UID, it was about to be created, and may have been.
 	HookStarted   HookState = "started"
 	HookSucceeded HookState = "succeeded"
 	HookFailed    HookState = "failed"
@@ -282,15 +282,31 @@ type HookRun struct {
 	// Step is the hook's place in the event's order.
 	Step int      `json:"step"`
 	Ref  kube.Ref `json:"ref"`
-	// UID is empty for a run that was carried over from an earlier revision.
+	// UID is empty for a run that was carried over from an earlier revision, and until the object is known to exist.
 	UID     types.UID `json:"uid,omitempty"`
 	State   HookState `json:"state"`
 	Attempt int       `json:"attempt,omitempty"`
 	Since   time.Time `json:"since,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// Expires is, while there is no UID, the earliest that the Job's TTL could remove it.
+	Expires time.Time `json:"expires,omitzero"`
+	// Unchangeable says that the cluster has refused to let the Job or Pod go, so that later attempts hold nothing back.
+	Unchangeable bool `json:"unchangeable,omitempty"`
+	// Output says when the chart wants the hook's logs shown.
+	Output HookOutput `json:"output,omitzero"`
 	// Repeatable says of a failed run that it may be run again unasked.
 	Repeatable bool `json:"repeatable,omitempty"`
 	// Cleanup is what remains to be done to the object once the run has an outcome.
 	Cleanup HookCleanup `json:"cleanup,omitzero"`
+}
+
+// CarriedOver reports whether the run was an earlier revision's.
+func (r HookRun) CarriedOver() bool { return r.UID == "" && r.State == HookSucceeded }
+
+// HookOutput is a hook's helm.sh/hook-output-log-policy.
+type HookOutput struct {
+	OnSuccess bool `json:"onSuccess,omitempty"`
+	OnFailure bool `json:"onFailure,omitempty"`
 }
 
 // HookCleanup is a hook's delete policy, and the TTL that was withheld from its Job.
@@ -308,6 +324,22 @@ func (j *Journal) Untidy() bool {
 // HasHook reports whether a hook's run is in the given state.
 func (j *Journal) HasHook(state HookState) bool {
 	return slices.ContainsFunc(j.Hooks, func(run HookRun) bool { return run.State == state })
+}
+
+// FailedJobs returns the Jobs and Pods, of hooks or of the manifest, that are behind the journal's failure.
+func (j *Journal) FailedJobs() (refs []kube.Ref) {
+	if j.Failure == nil {
+		return nil
+	}
+	for _, run := range j.Hooks {
+		if run.State == HookFailed {
+			refs = append(refs, run.Ref)
+		}
+	}
+	if j.Failure.Job.Name != "" {
+		refs = append(refs, j.Failure.Job)
+	}
+	return refs
 }
 
 // HookRanOnce reports whether a hook has failed that is to run again only on request.

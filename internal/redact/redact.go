@@ -3,6 +3,7 @@ package redact
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -32,6 +33,11 @@ func (s *Set) Add(secrets ...string) {
 	for _, secret := range secrets {
 		s.secrets[secret] = struct{}{}
 	}
+}
+
+// Clone returns a Set that what is added to s later does not change.
+func (s *Set) Clone() *Set {
+	return &Set{secrets: maps.Clone(s.secrets), public: s.public, passages: s.passages}
 }
 
 // AddValues adds the Leaves of decoded JSON or YAML.

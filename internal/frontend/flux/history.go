@@ -205,7 +205,7 @@ func testHooks(revision *record.Revision, desired *engine.Desired) *map[string]*
 			record.HookSucceeded: helmrelease.HookPhaseSucceeded, record.HookFailed: helmrelease.HookPhaseFailed,
 		}[run.State]
 		if ended && run.Event == helmrelease.HookTest {
-			hooks[run.Ref.Name] = &helmv2.TestHookStatus{LastStarted: metav1.NewTime(run.Since), Phase: phase.String()}
+			hooks[run.Ref.Name] = &helmv2.TestHookStatus{LastStarted: metav1.NewTime(run.Since), LastCompleted: metav1.NewTime(run.Ended), Phase: phase.String()}
 		}
 	}
 	if len(hooks) == 0 && (desired.Tests == engine.NoTests || !revision.Deployed()) {
