@@ -11,6 +11,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/cli/helmargs"
 	"github.com/windvane-dev/windvane/internal/cli/operation"
+	"github.com/windvane-dev/windvane/internal/cli/progress"
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
@@ -73,12 +74,16 @@ func (f *deployFlags) operation(cmd *cobra.Command, c *connection, name, chart s
 	}
 	ctx, fetcher := cmd.Context(), source.NewFetcher(source.FetcherOptions{})
 	var given helmargs.Inputs
+	display := progress.From(ctx)
+	display.Doing("reading the values")
 	if given.Values, err = f.values.Merge(ctx, fetcher, cmd.InOrStdin()); err != nil {
 		return nil, err
 	}
+	display.Doing("fetching the chart")
 	if given.Chart, err = f.chart.Load(ctx, fetcher, chart); err != nil {
 		return nil, err
 	}
+	display.Doing("rendering the chart, and comparing it with the cluster")
 	reusing := operation.Reusing(desired, &f.reuse, given)
 	return &operation.Operation{Desired: desired, Prepare: func(ctx context.Context, store record.Store, history record.History) error {
 		if !f.install && len(history.Installed()) == 0 {
@@ -159,7 +164,7 @@ func (f *deployFlags) deploy(cmd *cobra.Command, c *connection, name, chart stri
 	if err != nil {
 		return err
 	}
-	end, err := c.operate(cmd, op)
+	end, err := c.operate(cmd, op, f.logs)
 	if err != nil {
 		return err
 	}

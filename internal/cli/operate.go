@@ -12,6 +12,7 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/windvane-dev/windvane/internal/cli/logs"
 	"github.com/windvane-dev/windvane/internal/cli/operation"
 	"github.com/windvane-dev/windvane/internal/cli/progress"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
@@ -28,6 +29,7 @@ type operationFlags struct {
 	timeout, stalePendingAfter time.Duration
 	wait                       waitFlag
 	noHooks                    bool
+	logs                       logs.Mode
 }
 
 func (f *operationFlags) bind(flags *pflag.FlagSet) {
@@ -35,6 +37,7 @@ func (f *operationFlags) bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.timeout, "timeout", engine.DefaultTimeout, "how long each hook may run, and a rollout may make no progress")
 	flags.VarPF(&f.wait, "wait", "", "wait until the objects are ready or, in an uninstall, gone").NoOptDefVal = "true"
 	flags.BoolVar(&f.noHooks, "no-hooks", false, "run no hooks")
+	flags.Var(&f.logs, "logs", "show the logs of hooks and crashing Pods, masked: all, failed or none. By default a terminal gets those of hooks, and other output only what the chart asks for")
 	bindStalePendingAfter(flags, &f.stalePendingAfter)
 }
 
@@ -97,7 +100,7 @@ func (e *ending) Text(out term.Stream) string {
 }
 
 // operate runs op, with progress on standard error.
-func (c *connection) operate(cmd *cobra.Command, op *operation.Operation) (_ *ending, err error) {
+func (c *connection) operate(cmd *cobra.Command, op *operation.Operation, shown logs.Mode) (_ *ending, err error) {
 	ctx, desired := cmd.Context(), op.Desired
 	op.Driver, op.Client = newDriver(), c.Client
 	op.Reconnect = func(ctx context.Context) (*kube.Client, error) {
@@ -110,12 +113,18 @@ func (c *connection) operate(cmd *cobra.Command, op *operation.Operation) (_ *en
 	if op.Leases, err = coordinationclient.NewForConfig(c.config); err != nil {
 		return nil, err
 	}
-	if op.Pods, err = coreclient.NewForConfig(c.config); err != nil {
+	core, err := coreclient.NewForConfig(c.config)
+	if err != nil {
 		return nil, err
 	}
-	op.Display = progress.Start(ctx, term.NewStream(cmd.ErrOrStderr()))
-	defer op.Display.Close()
+	op.Display = progress.From(ctx)
+	follower := logs.NewFollower(ctx, shown, op.Display, core)
+	defer follower.Close()
+	desired.Witness = follower
 	outcome, err := op.Run(ctx)
+	if err != nil || outcome.State == engine.Stalled {
+		follower.Failed(ctx)
+	}
 	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("%s: interrupted. Run the same command again to carry on", desired.Release.Name)
 	} else if err != nil {
@@ -124,6 +133,9 @@ func (c *connection) operate(cmd *cobra.Command, op *operation.Operation) (_ *en
 	end := &ending{Name: desired.Release.Name, Namespace: desired.Storage().Namespace, State: outcome.State.String(), Reason: outcome.Reason, Message: outcome.Message}
 	if outcome.Reason == engine.ReasonClaimed {
 		end.Message += c.waysAroundClaim(ctx, desired)
+	}
+	if outcome.State == engine.Stalled && follower.Missed() {
+		end.Message += "\n  to have the logs of what fails printed here: add --logs failed"
 	}
 	end.Message, end.HandedOver = c.aim.Within(end.Message), outcome.HandedOver
 	if head := outcome.History.Head(); head != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
+	"github.com/windvane-dev/windvane/internal/cli/progress"
 	"github.com/windvane-dev/windvane/internal/cli/term"
 )
 
@@ -48,6 +49,7 @@ type result interface {
 }
 
 func (f *format) print(cmd *cobra.Command, r result) (err error) {
+	progress.From(cmd.Context()).Close() // both streams may lead to one place
 	var text []byte
 	switch *f {
 	case formatJSON:

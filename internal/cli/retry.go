@@ -107,7 +107,7 @@ func (f *retryFlags) carryOn(cmd *cobra.Command, c *connection, found *subject.S
 	desired.Obstacle = &engine.Obstacle{
 		Reason: operation.ReasonOvertaken, Stalled: true, Message: fmt.Sprintf("Revision %d cannot be carried on any more: run windvane deploy.", head.Number),
 	}
-	end, err := c.operate(cmd, &operation.Operation{Desired: desired})
+	end, err := c.operate(cmd, &operation.Operation{Desired: desired}, f.logs)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/windvane-dev/windvane/api/v1alpha1"
+	"github.com/windvane-dev/windvane/internal/cli/progress"
 	"github.com/windvane-dev/windvane/internal/cli/term"
 )
 
@@ -52,13 +53,26 @@ func NewCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newDoctorCommand(), newDeployCommand(), newDiffCommand(), newStatusCommand(), newUninstallCommand(),
-		newRetryCommand(), newSuspendCommand(), newResumeCommand(),
-		newRunCommand(), newCRDsCommand(), newVersionCommand(),
+		newRetryCommand(), newSuspendCommand(), newResumeCommand(), newVersionCommand(),
 	)
+	for _, cmd := range root.Commands() {
+		cmd.RunE = withProgress(cmd.RunE)
+	}
+	root.AddCommand(newRunCommand(), newCRDsCommand())
 	for _, cmd := range root.Commands() {
 		cmd.Args = withUsage(cmd.Args)
 	}
 	return root
+}
+
+// withProgress gives a command a Display on standard error for all of its run, so that it is never silent for long.
+func withProgress(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		display := progress.Start(cmd.Context(), term.NewStream(cmd.ErrOrStderr()))
+		defer display.Close()
+		cmd.SetContext(display.Into(cmd.Context()))
+		return run(cmd, args)
+	}
 }
 
 // withUsage makes a complaint about the number of arguments say which are meant.

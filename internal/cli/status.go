@@ -10,7 +10,6 @@ import (
 	"github.com/windvane-dev/windvane/internal/cli/progress"
 	"github.com/windvane-dev/windvane/internal/cli/status"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
-	"github.com/windvane-dev/windvane/internal/cli/term"
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/render"
 )
@@ -94,9 +93,8 @@ func (f *statusFlags) list(cmd *cobra.Command, reader *status.Reader, namespace 
 }
 
 func (f *statusFlags) await(cmd *cobra.Command, reader *status.Reader, found *subject.Subject) error {
-	display := progress.Start(cmd.Context(), term.NewStream(cmd.ErrOrStderr()))
+	display := progress.From(cmd.Context())
 	s, err := reader.Wait(cmd.Context(), found, f.timeout, func(s *status.Status) { display.Status(s.Phase, s.Message) })
-	display.Close()
 	if err != nil {
 		return err
 	}

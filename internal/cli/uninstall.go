@@ -77,7 +77,7 @@ func (f *uninstallFlags) uninstall(cmd *cobra.Command, name string) error {
 	if !f.noHooks {
 		desired.Remedies.SkipDeleteHooks = again + " --no-hooks"
 	}
-	end, err := c.operate(cmd, &operation.Operation{Desired: desired})
+	end, err := c.operate(cmd, &operation.Operation{Desired: desired}, f.logs)
 	if err != nil {
 		return err
 	}

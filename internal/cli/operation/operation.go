@@ -11,7 +11,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/windvane-dev/windvane/internal/cli/progress"
 	"github.com/windvane-dev/windvane/internal/cli/queue"
@@ -40,7 +39,6 @@ type Operation struct {
 	// Reconnect returns a Client whose watches last as long as the context. Those of Client end with an interruption.
 	Reconnect func(context.Context) (*kube.Client, error)
 	Leases    coordinationclient.LeasesGetter
-	Pods      coreclient.PodsGetter
 	Display   *progress.Display
 }
 
@@ -51,6 +49,7 @@ func (o *Operation) Run(ctx context.Context) (engine.Outcome, error) {
 	defer watcher.Close()
 	r.view = watcher.View(o.Client)
 	o.Desired.Holder.ID, o.Desired.Holder.Name = rand.Text(), describeSelf()
+	o.Display.Doing("waiting for the API server")
 	if err := r.persist(ctx, r.reach); err != nil {
 		return engine.Outcome{}, err
 	}
@@ -164,8 +163,7 @@ func (r *run) rollBack(ctx context.Context) (engine.Outcome, error) {
 }
 
 func (r *run) drive(ctx context.Context) (engine.Outcome, error) {
-	logs := r.Display.HookLogs(r.Pods)
-	defer logs.Close()
+	r.Display.Doing("working on the release")
 	for {
 		if r.Prepare != nil && r.own == 0 {
 			if err := r.persist(ctx, func(ctx context.Context) error { return r.PrepareFrom(ctx, r.view) }); err != nil {
@@ -186,7 +184,6 @@ func (r *run) drive(ctx context.Context) (engine.Outcome, error) {
 		if last {
 			return outcome, nil
 		}
-		logs.Follow(ctx, outcome.Hook)
 		if err := r.pause(ctx, outcome.Next); err != nil {
 			return outcome, err
 		}

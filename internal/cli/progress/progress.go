@@ -1,8 +1,9 @@
-// Package progress tells of an operation as it goes: a live line and the logs
-// of hooks on a terminal, and a plain line for each piece of news elsewhere.
+// Package progress tells of an operation as it goes: a live line on a terminal, and
+// elsewhere a plain line for each piece of news, and another whenever there has long been none.
 package progress
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -15,7 +16,9 @@ import (
 
 const (
 	frameEvery = 120 * time.Millisecond
-	clearLine  = "\r\x1b[K"
+	// longestSilence keeps well within the half minute that some CI systems allow a job to be silent.
+	longestSilence = 25 * time.Second
+	clearLine      = "\r\x1b[K"
 )
 
 // Display writes progress. It is safe for concurrent use.
@@ -27,17 +30,55 @@ type Display struct {
 	mu sync.Mutex
 	// stage and news make up the live line.
 	stage, news string
+	// task is what the command does while there is no news, and written when it last wrote.
+	task    string
+	written time.Time
 }
 
 // Start returns a Display on out, which must be closed.
 func Start(ctx context.Context, out term.Stream) *Display {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx)) // a command tidies up after an interruption
 	var animation sync.WaitGroup
-	d := &Display{out: out, begun: time.Now(), stop: func() { cancel(); animation.Wait() }}
+	d := &Display{out: out, begun: time.Now(), task: "working", written: time.Now(), stop: func() { cancel(); animation.Wait() }}
 	if out.Terminal {
 		animation.Go(func() { d.animate(ctx) })
+	} else {
+		animation.Go(func() { d.breakSilences(ctx) })
 	}
 	return d
+}
+
+// Terminal reports whether a person watches.
+func (d *Display) Terminal() bool { return d.out.Terminal }
+
+func (d *Display) breakSilences(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(d.breakSilence()):
+		}
+	}
+}
+
+// breakSilence says again how things stand if that is due, and returns when it next may be.
+func (d *Display) breakSilence() time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if left := longestSilence - time.Since(d.written); left > 0 {
+		return left
+	}
+	news, _, _ := strings.Cut(d.plainLine(), "\n")
+	d.draw(d.out.Paint(term.Plain, fmt.Sprintf("After %s: %s\n", time.Since(d.begun).Truncate(time.Second), cmp.Or(news, "still "+d.task+"."))))
+	return longestSilence
+}
+
+// Doing names a task, such as "fetching the chart", that is worth a line only if it takes long. It ends the news.
+func (d *Display) Doing(task string) {
+	d.Status("", "")
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.task = task
 }
 
 func (d *Display) animate(ctx context.Context) {
@@ -48,7 +89,9 @@ func (d *Display) animate(ctx context.Context) {
 		case <-time.After(frameEvery):
 		}
 		d.mu.Lock()
-		d.draw("")
+		if d.news != "" { // otherwise the terminal may be in use for input
+			d.draw("")
+		}
 		d.mu.Unlock()
 	}
 }
@@ -67,14 +110,18 @@ func (d *Display) Status(stage, news string) {
 		return
 	}
 	d.stage, d.news = stage, news
-	switch {
-	case d.out.Terminal:
+	if d.out.Terminal {
 		d.draw("")
-	case stage != "":
-		d.draw(d.out.Paint(term.Plain, "["+stage+"] "+news+"\n"))
-	case news != "":
-		d.draw(d.out.Paint(term.Plain, news+"\n"))
+	} else if line := d.plainLine(); line != "" {
+		d.draw(d.out.Paint(term.Plain, line+"\n"))
 	}
+}
+
+func (d *Display) plainLine() string {
+	if d.stage == "" {
+		return d.news
+	}
+	return "[" + d.stage + "] " + d.news
 }
 
 // Line writes a line that stays.
@@ -93,6 +140,7 @@ func (d *Display) draw(text string) {
 		text = clearLine + text + d.liveLine()
 	}
 	fmt.Fprint(d.out, text)
+	d.written = time.Now()
 }
 
 // liveLine fits the terminal's width: a line that wraps cannot be cleared.
@@ -133,4 +181,16 @@ func (d *Display) Step(outcome *engine.Outcome, last bool) {
 	}
 	news, _, _ := strings.Cut(outcome.Message, "\n")
 	d.Status(strings.Join(stage, ", "), news)
+}
+
+type displayKey struct{}
+
+// Into returns a context that holds a command's Display.
+func (d *Display) Into(ctx context.Context) context.Context {
+	return context.WithValue(ctx, displayKey{}, d)
+}
+
+// From returns the Display that Into has put in a context.
+func From(ctx context.Context) *Display {
+	return ctx.Value(displayKey{}).(*Display) // the key holds nothing else
 }

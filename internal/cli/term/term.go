@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -64,8 +65,15 @@ func (s Stream) Width() int {
 	return usual
 }
 
-// Paint returns text in a style, and with no control character of its own
-// but tabs and line feeds: much of what is shown was written by others.
+// These match the start of what a CI system takes for a command in a job's output: GitHub Actions at
+// the start of a line, and GitHub Actions, Azure Pipelines and TeamCity anywhere in one.
+var (
+	leadingCommand = regexp.MustCompile(`(?m)^([\s\p{Z}]*):(:[A-Za-z].*::)`)
+	inlineCommand  = regexp.MustCompile(`(?i)#(#(?:vso|teamcity)?\[)`)
+)
+
+// Paint returns text in a style, with no control character of its own but tabs and line
+// feeds, and with no command to a CI system: much of what is shown was written by others.
 func (s Stream) Paint(style Style, text string) string {
 	text = strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {
@@ -73,6 +81,7 @@ func (s Stream) Paint(style Style, text string) string {
 		}
 		return r
 	}, strings.ReplaceAll(text, "\r\n", "\n"))
+	text = inlineCommand.ReplaceAllString(leadingCommand.ReplaceAllString(text, `$1:\$2`), `#\$1`)
 	if !s.Colour || style == Plain {
 		return text
 	}

@@ -36,3 +36,18 @@ func TestNobodyWatchesTheTerminalOfACIJob(t *testing.T) {
 		}
 	}
 }
+
+func TestTextIsNoCommandToATerminalOrACISystem(t *testing.T) {
+	for text, want := range map[string]string{
+		"a\x1b[2J\rb":                   "a\ufffd[2J\ufffdb",
+		"::error::no":                   `:\:error::no`,
+		"a\n \t::add-mask::b":           "a\n \t:\\:add-mask::b",
+		"a ##[error]b ##vso[task.x]c":   `a #\#[error]b #\#vso[task.x]c`,
+		"##teamcity[buildStop]":         `#\#teamcity[buildStop]`,
+		"::1 localhost\n## a std::b::c": "::1 localhost\n## a std::b::c",
+	} {
+		if got := (Stream{}).Paint(Plain, text); got != want {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+}

@@ -120,6 +120,14 @@ func refuse(code, retryAfterSeconds int) Fault {
 	}}
 }
 
+// Serve has a handler answer, without forwarding the request: it stands in for what the sandbox lacks.
+func Serve(handler http.Handler) Fault {
+	return Fault{func(e *exchange, rule *Rule) {
+		rule.hits.Add(1)
+		handler.ServeHTTP(e.writer, e.request)
+	}}
+}
+
 // Hold keeps the request back until the rule is removed. It is dropped if its client leaves first.
 func Hold() Fault { return Delay(forever) }
 
