@@ -26,6 +26,8 @@ type Object struct {
 	Body map[string]any
 	// Applied is the digest of Body, once the object is stamped.
 	Applied string
+	// Bygone marks a former version from before the deployed revision. Helm looks at none of those.
+	Bygone bool
 
 	// absent remembers that the ownership check found no such object, which spares a second look.
 	absent bool
@@ -131,7 +133,7 @@ func (o *Object) Remove(path ...string) { unstructured.RemoveNestedField(o.Body,
 
 // Clone returns a copy that shares nothing with o.
 func (o *Object) Clone() *Object {
-	return &Object{Ref: o.Ref, Body: o.unstructured().DeepCopy().Object, Applied: o.Applied}
+	return &Object{Ref: o.Ref, Body: o.unstructured().DeepCopy().Object, Applied: o.Applied, Bygone: o.Bygone}
 }
 
 // GenerateName names an object that has only a generateName. The API server

@@ -118,7 +118,11 @@ func (w *writer) sendClientSide(ctx context.Context, object *Object, current *li
 	}
 	merged := merge(object, former, body.Object)
 	err = do(kube.Write{Patch: types.JSONPatchType, Body: replacing(body.Object, merged)})
-	if kube.IsDenied(err, "patch") && changesNothing(merged, body.Object) {
+	if !kube.IsDenied(err, "patch") {
+		return err
+	}
+	seenByHelm := slices.DeleteFunc(former, func(version *Object) bool { return version.Bygone })
+	if changesNothing(merge(object, seenByHelm, body.Object), body.Object) {
 		return nil // Helm would have sent nothing, and so needs no such right
 	}
 	return err

@@ -33,7 +33,10 @@ func (s *step) former(number int) apply.Former {
 					return nil, err
 				}
 			}
-			versions = append(versions, read[revision.Number][ref.ID()]...)
+			for _, version := range read[revision.Number][ref.ID()] {
+				version.Bygone = pastDeployed
+				versions = append(versions, version)
+			}
 			pastDeployed = pastDeployed || revision.Deployed() || revision.Status == common.StatusSuperseded
 		}
 		return versions, nil

@@ -51,8 +51,10 @@ var chosenDifferences = map[string]func(difference) bool{
 		return d.name == namespace && d.onlyWindvaneHasIt() && d.rights[everything] == nil
 	},
 	"kept-returns": func(d difference) bool {
-		if b := blueprints[d.name]; d.windvaneHas() == `""` && d.freshHas() == "" && d.helmHas() == "" {
-			return (d.name == claim || d.name == namespace || d.name == secret || d.name == database) && !d.rights.allow(b.group(), b.resource, "patch")
+		dropped := d.path != existence && d.path != refused && d.freshHas() == "" && d.windvaneHas() == d.windvane.before[d.name].fields[d.path]
+		stillMarkedKeep := d.onlyWindvaneHasIt() && d.windvane.before[d.name].fields[resourcePolicy] == `"keep"`
+		if b := blueprints[d.name]; dropped || stillMarkedKeep {
+			return !d.rights.allow(b.group(), b.resource, "patch")
 		}
 		return d.path == refused && slices.ContainsFunc(d.cast(), func(name string) bool {
 			return d.spared[name] && (d.step.chart.has(name) || d.former.has(name)) && d.refusalNames(name)
