@@ -166,8 +166,10 @@ func (i Inspector) driftIn(ref kube.Ref, preview Preview) *Drift {
 	return drift
 }
 
-// Ignores reports whether a rule leaves any of the object to others.
-func (i Inspector) Ignores(object *Object) bool { return len(ignoredPaths(i.w.Ignore, object)) > 0 }
+// Ignores reports whether a rule, or a Job's queue, leaves any of the object to others.
+func (i Inspector) Ignores(object *Object) bool {
+	return len(ignoredPaths(i.w.Ignore, object))+len(queuePaths(object)) > 0
+}
 
 // Repair applies the object again.
 func (i Inspector) Repair(ctx context.Context, object *Object) (record.Entry, error) {

@@ -19,6 +19,9 @@ func (w *writer) leaveToOthers(ctx context.Context, object *Object, current *liv
 	rules := slices.DeleteFunc(slices.Clone(w.Ignore), func(rule IgnoreRule) bool { return rule.DriftOnly && !w.repairing })
 	paths := ignoredPaths(rules, object)
 	paths = slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+	if w.repairing {
+		paths = append(paths, queuePaths(object)...)
+	}
 	if current.live == nil || (len(paths) == 0 && current.live.Readiness.Replicas == nil) {
 		return object, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +25,18 @@ func (o *Object) RunsToCompletion() bool {
 // NewEntry returns the inventory's entry for an object that is still to be applied.
 func NewEntry(object *Object) record.Entry {
 	return record.Entry{Ref: object.Ref, LongRunning: object.Ref.Is(kube.Pod) && !object.RunsToCompletion()}
+}
+
+// queuePaths points to those of a Job's stated fields that a queue changes to start or stop it. They are never drift:
+// a repair would suspend a Job that is at work, or start one out of its turn.
+func queuePaths(object *Object) []string {
+	if !object.Ref.Is(kube.Job) {
+		return nil
+	}
+	return slices.DeleteFunc([]string{"/spec/suspend", "/spec/template/spec/nodeSelector", "/spec/template/spec/tolerations"}, func(path string) bool {
+		_, stated := lookUp(object.Body, path)
+		return !stated
+	})
 }
 
 // TTL returns a Job's ttlSecondsAfterFinished, or nil if it has none.
