@@ -255,7 +255,10 @@ func TestAHookThatCannotBeHeldRunsOnceAcrossAKillAtEachWrite(t *testing.T) {
 		"a policy against gates":          {forbidHolding, podOf("migrate", goesAtOnce)},
 		"a policy that wants TTLs":        {demandTTL, job},
 		"a mutation of updates":           {appendToJobs, job},
-		"a queue that admits at once":     {func(s *scenario) { s.mutateNewJobs("", labelling) }, job},
+		"a mutation of a Pod's updates": {func(s *scenario) {
+			s.mutate("pods", `[{"op": "add", "path": "/spec/containers/0/env/-", "value": {"name": "PROXY", "value": "none"}}]`)
+		}, podOf("migrate", goesAtOnce)},
+		"a queue that admits at once": {func(s *scenario) { s.mutateNewJobs("", labelling) }, job},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -341,4 +344,28 @@ func TestAHookThatItsTTLMayHaveRemovedUnseenIsNotRunAgainUnasked(t *testing.T) {
 	s.WantStarts("shop-migrate", 1)
 	s.Windvane("retry", "shop").Run()
 	s.AwaitStarts("shop-migrate", 2)
+}
+
+func TestWhatAQueueChangesToStartAJobOfTheManifestIsNoDrift(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	s.Pods.Hold(node.Named("shop-work"))
+	job := strings.Replace(jobOf("work", inAQueue, "suspend: true, ttlSecondsAfterFinished: 600"), "restartPolicy", "tolerations: [{key: own, operator: Exists}], restartPolicy", 1)
+	s.deployOf(job, `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {a: b} }`)
+	controller := s.StartController()
+	s.Apply(s.ReleaseYAML("shop", "1.0.0"))
+	s.AwaitReady("shop")
+	writes := func() int {
+		return len(controller.Proxy.Requests(func(r proxy.Request) bool { return proxy.Writes(r) && r.Resource == "jobs" }))
+	}
+	before := writes()
+
+	s.Patch("shop-work", &batchv1.Job{}, `{"spec": {"suspend": false,
+		"template": {"spec": {"tolerations": [{"key": "own", "operator": "Exists"}, {"key": "spot", "operator": "Exists"}]}}}}`)
+	s.AwaitStarts("shop-work", 1)
+	s.Delete("settings", &corev1.ConfigMap{})
+	s.Await("settings", &corev1.ConfigMap{})
+	s.AwaitReady("shop")
+	s.Consistently("the writes to the Job", 2*time.Second, func() error { return harness.Equal(writes(), before) })
+	s.wantSaid(controller.Process, "Job "+s.Namespace+"/shop-work", 0)
 }
