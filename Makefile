@@ -16,7 +16,7 @@ SEED ?= 1
 LIMIT ?= 30m
 HISTORIES ?= 2000
 
-.PHONY: build tools sandbox-tools generate check-generated test e2e realnode sweep chaos differential lint demo sandbox bench image dist FORCE
+.PHONY: build tools sandbox-tools generate check-generated check test e2e realnode sweep chaos differential lint demo sandbox bench image dist FORCE
 
 build:
 	go build -ldflags '-s -w' -o $(WINDVANE) ./cmd/windvane
@@ -43,6 +43,13 @@ check-generated:
 	for path in $(GENERATED); do \
 		diff -ru "$$before/$$path" $$path || { echo 'Generated files were out of date: commit the new ones.' >&2; exit 1; }; \
 	done
+
+# A package needs a control plane if its tests import the harness.
+OFFLINE_PACKAGES = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | grep -v /test/harness | cut -d' ' -f1)
+
+check: lint
+	@hack/tools.sh helm3
+	@go test $(TESTFLAGS) $(OFFLINE_PACKAGES)
 
 test: build sandbox-tools
 	WINDVANE_BINARY=$(WINDVANE) go test -timeout 15m -parallel $(PARALLEL) $(TESTFLAGS) $(PACKAGES)
