@@ -64,7 +64,12 @@ func (s *scenario) addDeployer(clusterWide bool) {
 // release applies a Release of the chart with the same name, for the scenario's Windvane.
 func (s *scenario) release(name, version string, spec ...string) {
 	s.t.Helper()
-	manifest := s.ReleaseYAML(name, version, append(spec, "serviceAccountName: deployer")...)
+	s.releaseOf(name, name, version, spec...)
+}
+
+func (s *scenario) releaseOf(name, chart, version string, spec ...string) {
+	s.t.Helper()
+	manifest := s.ReleaseOfYAML(name, chart, version, append(spec, "serviceAccountName: deployer")...)
 	s.Apply(strings.Replace(manifest, "metadata: {", "metadata: {labels: {scenario: "+s.Namespace+"}, ", 1))
 }
 

@@ -1,6 +1,7 @@
 package realnode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +50,7 @@ func runAgain(ctx context.Context, groups cgroups) error {
 		return fmt.Errorf("making the node's namespaces, which in a container takes full privileges: %w", err)
 	}
 	if err := cmd.Wait(); err != nil {
-		return fmt.Errorf("the node has been stopped: %w", errors.Join(context.Cause(ctx), err))
+		return fmt.Errorf("the node has been stopped: %w", cmp.Or(context.Cause(ctx), err))
 	}
 	return nil
 }
