@@ -45,8 +45,13 @@ type Scenario struct {
 // Scenario gives a test a new namespace. It is left behind, since deleting one costs more than most tests do.
 func (s *Suite) Scenario(t *testing.T) *Scenario {
 	t.Helper()
+	return s.ScenarioIn(t, namespaceFor(t.Name(), s.namespaces.Add(1)))
+}
+
+// ScenarioIn is Scenario for a test that needs its new namespace to have a certain name.
+func (s *Suite) ScenarioIn(t *testing.T, namespace string) *Scenario {
+	t.Helper()
 	s.dependOnSources(t)
-	namespace := namespaceFor(t.Name(), s.namespaces.Add(1))
 	scenario := &Scenario{
 		Namespace: namespace,
 		Client:    s.client,
