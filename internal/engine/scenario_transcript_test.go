@@ -88,7 +88,8 @@ func (t *transcript) noteRefusal(request memory.Request, err error) {
 		verb = "dry run"
 	}
 	line := fmt.Sprintf("  %s %s/%s: %s", cmp.Or(verb, "write"), request.Kind, request.Name, apierrors.ReasonForError(err))
-	if t.noteTime(); !slices.Contains(t.lines[t.moment:], line) {
+	t.noteTime()
+	if !slices.Contains(t.lines[t.moment:], line) {
 		t.note(line)
 	}
 }
