@@ -17,7 +17,7 @@ func LastRuns(runs []record.HookRun, hooksOf func(helmrelease.HookEvent) []*helm
 			stepsOf[run.Event] = steps
 		}
 		// An uninstall may run the hooks of another revision.
-		if run.UID == "" || run.Step < 0 || run.Step >= len(steps) || !steps[run.Step].made(run) {
+		if run.CarriedOver() || run.Step < 0 || run.Step >= len(steps) || !steps[run.Step].made(run) {
 			continue
 		}
 		execution, tells := executionOf(run)
@@ -49,8 +49,13 @@ func executionOf(run record.HookRun) (_ helmrelease.HookExecution, tells bool) {
 		execution.Phase = helmrelease.HookPhaseSucceeded
 	case record.HookFailed:
 		execution.Phase = helmrelease.HookPhaseFailed
-	default:
-		return execution, run.Ended.IsZero()
+	case record.HookWithdrawn:
+		if run.UID != "" {
+			return execution, run.Ended.IsZero()
+		}
+		execution.Phase = helmrelease.HookPhaseFailed // if it has ended, its creation was refused
+		return execution, !run.Ended.IsZero()
+	case record.HookUnknown:
 	}
 	return execution, true
 }

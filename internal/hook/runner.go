@@ -146,11 +146,14 @@ func (r *Runner) attempt(ctx context.Context, step Step, earlier *record.HookRun
 			next.Attempt++
 		}
 	}
-	if err := r.create(ctx, step, &next); err != nil {
-		return err
+	err := r.create(ctx, step, &next)
+	if _, refused := errors.AsType[*apply.RefusedError](err); refused {
+		next.Ended = time.Now().UTC()
+		r.note(neverMade(next))
+	} else if err == nil {
+		r.note(next)
 	}
-	r.note(next)
-	return nil
+	return err
 }
 
 // follow lets a Job or Pod start once it is journalled, and takes its outcome.

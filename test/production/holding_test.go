@@ -197,6 +197,7 @@ func TestAHookThatIsRefusedInEveryFormFailsAndRunsOnceItIsAllowed(t *testing.T) 
 	deploy := s.Windvane(command...).Start()
 	s.Must(harness.Equal(deploy.Wait() != nil, true))
 	s.wantSaid(deploy, "shop-migrate was refused", 1)
+	s.Must(harness.Equal(s.History("shop")[0].Hooks[0].LastRun.Phase, "Failed"))
 	s.wantSaid(deploy, notHeld, 0)
 
 	s.Delete(s.Namespace, harness.Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding"))
@@ -301,17 +302,16 @@ func (s *scenario) installAcrossAKill(n int) (killed bool) {
 	return crash.Hits() > 0
 }
 
-// killAtCreation installs shop, and kills the controller just as it has created a Job that is not suspended and holds a text.
-func (s *scenario) killAtCreation(text string) {
+// killAtCreation kills a deploy just as it has created a Job that is not suspended and holds a text.
+func (s *scenario) killAtCreation(command []string, text string) {
 	p := s.NewProxy("")
 	crash := p.On(func(r proxy.Request) bool {
 		body := string(r.Body)
 		return proxy.Writes(r) && r.Resource == "jobs" && strings.Contains(body, text) && !strings.Contains(body, `"suspend"`)
 	}, proxy.CutAfter())
-	controller := s.StartControllerWith(harness.ControllerOptions{Proxy: p})
-	s.Apply(s.ReleaseYAML("shop", "1.0.0"))
+	deploy := s.Through(p).Windvane(command...).Start()
 	s.AwaitHit(crash)
-	controller.Kill()
+	deploy.Kill()
 }
 
 func TestNewInputsWaitForAHookThatWasCreatedJustBeforeAKill(t *testing.T) {
@@ -319,14 +319,15 @@ func TestNewInputsWaitForAHookThatWasCreatedJustBeforeAKill(t *testing.T) {
 	s := newScenario(t)
 	forbidHolding(s)
 	s.Pods.Hold(node.Named("shop-old"))
-	s.deployOf(jobOf(`{{ .Values.name | default "old" }}`, atInstall, ""))
-	s.killAtCreation("")
-	s.Apply(s.ReleaseYAML("shop", "1.0.0", "values: {name: new}"))
-	s.StartController()
-	s.AwaitCondition("shop", harness.Release(), "Ready", "False", "waiting for pre-install hook Job "+s.Namespace+"/shop-old")
-	s.Consistently("the next hook", time.Second, func() error { return harness.Equal(s.Pods.Starts("shop-new"), 0) })
+	command := s.deployOf(jobOf(`{{ .Values.name | default "old" }}`, atInstall, ""))
+	s.killAtCreation(command, "")
+	deploy := s.Windvane(append(command, "--set", "name=new")...).Start()
+	s.Eventually("the deploy to wait, or to end", func() error {
+		return harness.Equal(strings.Contains(deploy.Log(), "hook Job "+s.Namespace+"/shop-old") || !deploy.Running(), true)
+	})
+	s.WantStarts("shop-new", 0)
 	s.Pods.Release(node.Named("shop-old"))
-	s.AwaitReady("shop")
+	s.Must(deploy.Wait())
 	s.Must(harness.Equal(s.History("shop")[0].Hooks[0].LastRun.Phase, "Succeeded"))
 }
 
@@ -334,15 +335,15 @@ func TestAHookThatItsTTLMayHaveRemovedUnseenIsNotRunAgainUnasked(t *testing.T) {
 	t.Parallel()
 	s := newScenario(t)
 	s.forbid("object.kind == 'Job' && object.spec.?ttlSecondsAfterFinished.orValue(99) > 1")
-	s.deployOf(jobOf("migrate", atInstall, "ttlSecondsAfterFinished: 1"))
-	s.killAtCreation(`"ttlSecondsAfterFinished":1}`)
+	command := s.deployOf(jobOf("migrate", atInstall, "ttlSecondsAfterFinished: 1"))
+	s.killAtCreation(command, `"ttlSecondsAfterFinished":1}`)
 	s.AwaitStarts("shop-migrate", 1)
 	s.AwaitGone("shop-migrate", &batchv1.Job{})
-	s.Consistently("the Job's one run", time.Second, func() error { return harness.Equal(s.Pods.Starts("shop-migrate"), 1) })
-	s.StartController()
-	s.AwaitStalled("shop", "HookOutcomeUnknown")
+	deploy := s.Windvane(command...).Start()
+	s.Must(harness.Equal(deploy.Wait() != nil, true))
+	s.wantSaid(deploy, "before its outcome was known", 1)
 	s.WantStarts("shop-migrate", 1)
-	s.Windvane("retry", "shop").Run()
+	s.Windvane("retry", "shop").Start()
 	s.AwaitStarts("shop-migrate", 2)
 }
 
