@@ -17,8 +17,9 @@ import (
 const (
 	// lookEvery is a poll, so that the right to get the object is enough.
 	lookEvery = 500 * time.Millisecond
-	// statusLag is how long an object's status may be behind its release's record.
-	statusLag = 3 * time.Second
+	// statusLag is how long an object's status may be behind its release's record. A busy controller writes it only
+	// after its step. Erring long delays a true Stalled, where erring short would report a failure that is being retried.
+	statusLag = 20 * time.Second
 )
 
 // Outcome is how a wait ended.
