@@ -25,6 +25,7 @@ linters:
     - errname
     - errorlint
     - exhaustive
+    - forbidigo
     - funlen
     - gocheckcompilerdirectives
     - gochecknoinits
@@ -52,12 +53,17 @@ linters:
     rules:
       # Tables of cases are long and alike.
       - {path: _test\.go, linters: [dupl, funlen]}
+      # Only the rules are kept from the clock.
+      - {path-except: ^internal/engine/rules/, linters: [forbidigo]}
       # Scenarios mostly wait, so they must run side by side. Elsewhere that is a choice.
       - {path-except: ^test/, linters: [paralleltest]}
 
   settings:
     exhaustive:
       default-signifies-exhaustive: true
+    forbidigo:
+      forbid:
+        - {pattern: '^time\.(Now|Since|Until|Sleep|After)$', msg: the rules are told the time}
     funlen:
       lines: 60
       statements: 40
@@ -121,6 +127,7 @@ linters:
           list-mode: lax
           files:
             - "**/internal/engine/**"
+            - "**/internal/doctor/**"
             - "!$test"
           deny:
             - {pkg: github.com/windvane-dev/windvane/api, desc: imports point down}
@@ -128,6 +135,105 @@ linters:
             - {pkg: github.com/windvane-dev/windvane/internal/cli, desc: imports point down}
             - {pkg: github.com/windvane-dev/windvane/internal/frontend, desc: imports point down}
             - {pkg: github.com/windvane-dev/windvane/internal/controller, desc: imports point down}
+        engine-intent:
+          list-mode: lax
+          files:
+            - "**/internal/engine/intent/**"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/engine, desc: imports point down}
+        engine-rules:
+          list-mode: lax
+          files:
+            - "**/internal/engine/rules/**"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/engine, desc: imports point down}
+            - {pkg: context, desc: the rules do no I/O}
+          allow:
+            - github.com/windvane-dev/windvane/internal/engine/intent
+        engine-scope:
+          list-mode: lax
+          files:
+            - "**/internal/engine/scope/**"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/engine, desc: imports point down}
+          allow:
+            - github.com/windvane-dev/windvane/internal/engine/intent
+            - github.com/windvane-dev/windvane/internal/engine/rules
+        engine-ledger:
+          list-mode: lax
+          files:
+            - "**/internal/engine/ledger/**"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/engine, desc: imports point down}
+          allow:
+            - github.com/windvane-dev/windvane/internal/engine/intent
+            - github.com/windvane-dev/windvane/internal/engine/rules
+            - github.com/windvane-dev/windvane/internal/engine/scope
+        engine-mask:
+          list-mode: lax
+          files:
+            - "**/internal/engine/mask/**"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/engine, desc: imports point down}
+          allow:
+            - github.com/windvane-dev/windvane/internal/engine/intent
+            - github.com/windvane-dev/windvane/internal/engine/rules
+            - github.com/windvane-dev/windvane/internal/engine/scope
+            - github.com/windvane-dev/windvane/internal/engine/ledger
+        engine-claim:
+          list-mode: lax
+          files:
+            - "**/internal/engine/claim/**"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/engine, desc: imports point down}
+          allow:
+            - github.com/windvane-dev/windvane/internal/engine/intent
+            - github.com/windvane-dev/windvane/internal/engine/rules
+            - github.com/windvane-dev/windvane/internal/engine/scope
+            - github.com/windvane-dev/windvane/internal/engine/ledger
+            - github.com/windvane-dev/windvane/internal/engine/mask
+        engine-plan:
+          list-mode: lax
+          files:
+            - "**/internal/engine/plan/**"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/engine, desc: imports point down}
+          allow:
+            - github.com/windvane-dev/windvane/internal/engine/intent
+            - github.com/windvane-dev/windvane/internal/engine/rules
+            - github.com/windvane-dev/windvane/internal/engine/scope
+            - github.com/windvane-dev/windvane/internal/engine/ledger
+            - github.com/windvane-dev/windvane/internal/engine/mask
+            - github.com/windvane-dev/windvane/internal/engine/claim
+        engine-drift:
+          list-mode: lax
+          files:
+            - "**/internal/engine/drift/**"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/engine, desc: imports point down}
+          allow:
+            - github.com/windvane-dev/windvane/internal/engine/intent
+            - github.com/windvane-dev/windvane/internal/engine/rules
+            - github.com/windvane-dev/windvane/internal/engine/scope
+            - github.com/windvane-dev/windvane/internal/engine/ledger
+            - github.com/windvane-dev/windvane/internal/engine/mask
+            - github.com/windvane-dev/windvane/internal/engine/claim
+            - github.com/windvane-dev/windvane/internal/engine/plan
+        engine-execute:
+          list-mode: lax
+          files:
+            - "**/internal/engine/execute/**"
+          deny:
+            - {pkg: github.com/windvane-dev/windvane/internal/engine, desc: imports point down}
+          allow:
+            - github.com/windvane-dev/windvane/internal/engine/intent
+            - github.com/windvane-dev/windvane/internal/engine/rules
+            - github.com/windvane-dev/windvane/internal/engine/scope
+            - github.com/windvane-dev/windvane/internal/engine/ledger
+            - github.com/windvane-dev/windvane/internal/engine/mask
+            - github.com/windvane-dev/windvane/internal/engine/claim
+            - github.com/windvane-dev/windvane/internal/engine/plan
+            - github.com/windvane-dev/windvane/internal/engine/drift
         mechanisms:
           list-mode: lax
           files:

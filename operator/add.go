@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/frontend/ownkind"
 	"github.com/windvane-dev/windvane/internal/render"
 	"github.com/windvane-dev/windvane/internal/source"
@@ -82,7 +82,7 @@ func (c Controller[T]) config(scheme *runtime.Scheme) (config ownkind.Config, er
 	if config.Overrides, err = ownkind.ParseOverrides(c.Overrides); err != nil {
 		return config, fmt.Errorf("in Overrides, %w", err)
 	}
-	if err := c.Options.applyTo(&ownkind.Access{}, &engine.Desired{}); err != nil {
+	if err := c.Options.applyTo(&ownkind.Access{}, &intent.Desired{}); err != nil {
 		return config, err
 	}
 	config.Chart, err = loadChart(c.Files, c.Chart)
@@ -125,7 +125,7 @@ func loadChart(files fs.FS, name string) (*source.Chart, error) {
 	return source.LoadFS(files)
 }
 
-func (c Controller[T]) configure(ctx context.Context, from *unstructured.Unstructured, access *ownkind.Access, desired *engine.Desired) error {
+func (c Controller[T]) configure(ctx context.Context, from *unstructured.Unstructured, access *ownkind.Access, desired *intent.Desired) error {
 	options := c.Options
 	if c.OptionsFor != nil {
 		object, err := decode[T](from)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/frontend/ownkind"
 )
 
@@ -72,18 +72,18 @@ const (
 	Orphan DeletionPolicy = "Orphan"
 )
 
-func (o *Options) applyTo(access *ownkind.Access, desired *engine.Desired) error {
-	mode, knownMode := map[FailurePolicy]engine.FailureMode{Retry: engine.KeepRetrying, Rollback: engine.RollBack, Halt: engine.Halt}[cmp.Or(o.OnFailure, Retry)]
+func (o *Options) applyTo(access *ownkind.Access, desired *intent.Desired) error {
+	mode, knownMode := map[FailurePolicy]intent.FailureMode{Retry: intent.KeepRetrying, Rollback: intent.RollBack, Halt: intent.Halt}[cmp.Or(o.OnFailure, Retry)]
 	uninstalls := o.OnDelete == "" || o.OnDelete == Delete || o.OnDelete == KeepData
 	*access = ownkind.Access{ServiceAccount: o.ServiceAccount, KubeconfigSecret: o.KubeconfigSecret}
 	release, operation := &desired.Release, &desired.Operation
 	release.Name, release.Namespace = cmp.Or(o.ReleaseName, release.Name), cmp.Or(o.Namespace, release.Namespace)
 	operation.Wait, operation.OnFailure, operation.Recreate = o.Wait, mode, o.Recreate
 	if o.UpgradeCRDs {
-		operation.CRDs = engine.UpgradeCRDs
+		operation.CRDs = intent.UpgradeCRDs
 	}
 	operation.Timeout, operation.HookTimeout = cmp.Or(o.Timeout, operation.Timeout), o.HookTimeout
-	desired.Suspend, desired.Adopt = o.Paused, engine.Adoption{Release: o.Adopt, Objects: o.Adopt}
+	desired.Suspend, desired.Adopt = o.Paused, intent.Adoption{Release: o.Adopt, Objects: o.Adopt}
 	desired.StalePendingAfter = cmp.Or(o.StalePendingAfter, desired.StalePendingAfter)
 	desired.MaxHistory = max(cmp.Or(o.MaxHistory, desired.MaxHistory), 0)
 	desired.KeepData = o.OnDelete == KeepData

@@ -51,6 +51,9 @@ type ReleaseSpec struct {
 	// Wait makes post-hooks and the commit wait until the objects are ready.
 	// +kubebuilder:default=true
 	Wait *bool `json:"wait,omitempty"`
+	// Preflight dry-runs all of a revision's changes before a Job or Pod runs or a CRD changes, and makes none if one would be refused.
+	// +kubebuilder:default=true
+	Preflight *bool `json:"preflight,omitempty"`
 	// OnFailure is Retry (the same revision from the failed step, for ever), Rollback (once for each input) or Halt.
 	// A hook that its chart allows one try is retried only with RerunFailedHooks.
 	// +kubebuilder:default=Retry

@@ -311,6 +311,11 @@ func (in *ReleaseSpec) DeepCopyInto(out *ReleaseSpec) {
 		*out = new(bool)
 		**out = **in
 	}
+	if in.Preflight != nil {
+		in, out := &in.Preflight, &out.Preflight
+		*out = new(bool)
+		**out = **in
+	}
 	if in.StalePendingAfter != nil {
 		in, out := &in.StalePendingAfter, &out.StalePendingAfter
 		*out = new(v1.Duration)

@@ -12,21 +12,17 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-const (
-	// width is how many requests one release has in flight.
-	width = 8
-	// conflictTries is how often a write that names a resourceVersion is made again at once.
-	conflictTries = 5
-)
+// conflictTries is how often a write that names a resourceVersion is made again at once.
+const conflictTries = 5
 
 // Target is a release in a cluster, and how its objects are to be written.
 type Target struct {
@@ -63,12 +59,17 @@ type RefusedError struct {
 func (e *RefusedError) Error() string { return fmt.Sprintf("%s was refused: %v", e.Ref, e.Cause) }
 func (e *RefusedError) Unwrap() error { return e.Cause }
 
+// IsRefused reports whether err is a *RefusedError.
+func IsRefused(err error) bool {
+	_, refused := errors.AsType[*RefusedError](err)
+	return refused
+}
+
 // Explain names the object in an error, and marks the error if it is a refusal.
 func Explain(ref kube.Ref, err error) error {
 	_, isWait := errors.AsType[*kube.Wait](err)
-	_, isRefused := errors.AsType[*RefusedError](err)
 	switch {
-	case err == nil || isWait || isRefused:
+	case err == nil || isWait || IsRefused(err):
 		return err
 	case kube.IsRefusal(err):
 		return &RefusedError{Ref: ref, Cause: err}
@@ -116,7 +117,7 @@ func (t *Target) Apply(ctx context.Context, objects []*Object, pass *Pass) error
 	}
 	var mu sync.Mutex
 	for _, batch := range batches(webhooksLate(objects), func(o *Object) kube.Ref { return o.Ref }) {
-		err := inParallel(batch, func(object *Object) error {
+		err := bound.Each(batch, func(object *Object) error {
 			mu.Lock()
 			known := knownWrites{pass.Before[object.Ref.ID()], pass.Done[object.Ref.ID()], pass.Resumed}
 			mu.Unlock()
@@ -199,7 +200,8 @@ func (w *writer) apply(ctx context.Context, object *Object, known knownWrites) (
 	}
 	read := w.View.Confirmed
 	if object.absent {
-		read, object.absent = w.View.Object, false
+		read = w.View.Object
+		object.absent = w.previewing // only a real write puts that out of date
 	}
 	live, err := read(ctx, object.Ref)
 	for try := 1; err == nil; try++ {
@@ -294,25 +296,4 @@ func batches[T any](items []T, ref func(T) kube.Ref) [][]T {
 		}
 	}
 	return runs
-}
-
-// inParallel does all of the work, and returns the first error in the items'
-// order, so that the same faults give the same message.
-func inParallel[T any](items []T, work func(T) error) error {
-	if len(items) == 1 {
-		return work(items[0])
-	}
-	errs := make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(width)
-	for i, item := range items {
-		group.Go(func() error {
-			errs[i] = work(item)
-			return errs[i]
-		})
-	}
-	if group.Wait() == nil {
-		return nil
-	}
-	return cmp.Or(errs...)
 }

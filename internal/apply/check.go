@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -43,7 +44,7 @@ func (t *Target) Check(ctx context.Context, objects []*Object, mayTake func(kube
 	t.View.Follow(ctx, refs)
 	absent := t.View.Absent(ctx, refs)
 	var found [Running + 1]atomic.Bool
-	err := inParallel(objects, func(object *Object) error {
+	err := bound.Each(objects, func(object *Object) error {
 		var live *kube.Live
 		var err error
 		if !absent.Has(object.Ref.ID()) {

@@ -3,13 +3,16 @@ package apply
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/utils/lru"
 
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -33,7 +36,7 @@ func AwaitServed(ctx context.Context, cluster *kube.Cluster, kind schema.GroupVe
 	return err
 }
 
-// Definitions applies the files of charts' crds/ directories. Those belong to
+// Definitions looks at the files of charts' crds/ directories. Those belong to
 // no release, and are never deleted. It remembers what each file defines, so
 // that one which is already applied is not parsed again.
 type Definitions struct {
@@ -43,174 +46,238 @@ type Definitions struct {
 // NewDefinitions returns a Definitions that knows no file yet.
 func NewDefinitions() *Definitions { return &Definitions{files: lru.New(knownFiles)} }
 
-// definition is what is remembered of one object of such a file.
-type definition struct {
-	ref     kube.Ref
-	applied string
-	kinds   []schema.GroupVersionKind
+// Definition is one object of such a file.
+type Definition struct {
+	Ref kube.Ref
+	// outline holds its digest and, of a CRD, what it serves. It has no schema.
+	outline *Object
+	// text returns it as JSON, which takes a tenth of the memory that it does parsed.
+	text func() ([]byte, error)
+	done bool
 }
 
-// DefinitionMode says how far Definitions.Apply goes.
-type DefinitionMode uint8
+// Read returns the whole object.
+func (d *Definition) Read() (*Object, error) {
+	text, err := d.text()
+	if err != nil {
+		return nil, err
+	}
+	object := &Object{Ref: d.Ref, Applied: d.outline.Applied}
+	return object, utiljson.Unmarshal(text, &object.Body)
+}
 
-// The modes, each going further than the one before.
-const (
-	LookOnly DefinitionMode = iota
-	CreateMissing
-	UpgradeOutdated
-)
-
-// DefinitionResult is what Definitions.Apply found and did.
-type DefinitionResult struct {
-	// Missing and Outdated are the objects that the mode left so.
-	Missing, Outdated []kube.Ref
-	// MissingKinds are those that the missing CRDs define.
-	MissingKinds []schema.GroupVersionKind
-	// Upgraded says that an existing CRD was changed.
-	Upgraded bool
-	// Denied are the outdated CRDs that the account may not change.
-	Denied []kube.Ref
-
+// Survey is what has to be done to bring a chart's crds/ into the cluster.
+type Survey struct {
+	Missing, Outdated []*Definition
+	// awaited are the kinds of the CRDs that are as the chart has them.
 	awaited []schema.GroupVersionKind
 }
 
-// Apply brings in the files' objects, and returns a Wait until their kinds are served.
-func (d *Definitions) Apply(ctx context.Context, t *Target, files []render.CRDFile, mode DefinitionMode) (*DefinitionResult, error) {
-	pass := &definitionPass{Target: t, mode: mode}
+// Outlines returns the missing and outdated objects, with enough of each to tell what it serves.
+func (s *Survey) Outlines() (outlines []*Object) {
+	for _, definition := range slices.Concat(s.Missing, s.Outdated) {
+		outlines = append(outlines, definition.outline)
+	}
+	return outlines
+}
+
+// Survey compares the files' objects with the cluster. It writes nothing.
+func (d *Definitions) Survey(ctx context.Context, t *Target, files []render.CRDFile) (*Survey, error) {
+	parts := make([]Survey, len(files))
 	var group errgroup.Group
 	group.SetLimit(filesAtOnce)
-	for _, file := range files {
-		group.Go(func() error { return d.applyFile(ctx, pass, file) })
+	for i, file := range files {
+		group.Go(func() error { return d.surveyFile(ctx, t, file, &parts[i]) })
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	for _, kind := range pass.result.awaited {
-		if err := AwaitServed(ctx, t.View.Cluster, kind); err != nil {
-			return nil, err
-		}
+	all := &Survey{}
+	for _, part := range parts {
+		all.Missing, all.Outdated = append(all.Missing, part.Missing...), append(all.Outdated, part.Outdated...)
+		all.awaited = append(all.awaited, part.awaited...)
 	}
-	return &pass.result, nil
+	return all, nil
 }
 
-type definitionPass struct {
-	*Target
-	mode DefinitionMode
-
-	mu     sync.Mutex
-	result DefinitionResult
+// parsedFile holds an outline and the JSON of each object of a file.
+type parsedFile struct {
+	outlines []*Object
+	texts    [][]byte
 }
 
-func (p *definitionPass) note(edit func(*DefinitionResult)) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	edit(&p.result)
-}
-
-func (d *Definitions) applyFile(ctx context.Context, pass *definitionPass, file render.CRDFile) error {
-	parse := sync.OnceValues(func() ([]*Object, error) { return pass.parseDefinitions(ctx, file) })
-	key := sha256.Sum256(append([]byte(pass.Release.Namespace+"/"), file.Data...))
+func (d *Definitions) surveyFile(ctx context.Context, t *Target, file render.CRDFile, survey *Survey) error {
+	parse := sync.OnceValues(func() (parsedFile, error) { return t.parseDefinitions(context.WithoutCancel(ctx), file) })
+	key := sha256.Sum256(append([]byte(t.Release.Namespace+"/"), file.Data...))
 	cached, _ := d.files.Get(key)
-	definitions, known := cached.([]definition)
+	outlines, known := cached.([]*Object)
 	if !known {
-		objects, err := parse()
+		parsed, err := parse()
 		if err != nil {
 			return err
 		}
-		for _, object := range objects {
-			definitions = append(definitions, definition{object.Ref, object.Applied, ServedKinds(object)})
-		}
-		d.files.Add(key, definitions)
+		outlines = parsed.outlines
+		d.files.Add(key, outlines)
 	}
-	for i, def := range definitions {
-		err := pass.applyDefinition(ctx, def, func() (*Object, error) {
-			objects, err := parse()
+	for i, outline := range outlines {
+		definition := &Definition{Ref: outline.Ref, outline: outline, text: func() ([]byte, error) {
+			parsed, err := parse()
 			if err != nil {
 				return nil, err
 			}
-			return objects[i], nil
-		})
-		if err != nil {
-			return Explain(def.ref, err)
+			return parsed.texts[i], nil
+		}}
+		if err := survey.add(ctx, t, definition); err != nil {
+			return Explain(outline.Ref, err)
 		}
 	}
 	return nil
 }
 
-func (t *Target) parseDefinitions(ctx context.Context, file render.CRDFile) ([]*Object, error) {
+func (t *Target) parseDefinitions(ctx context.Context, file render.CRDFile) (parsed parsedFile, _ error) {
 	text := string(file.Data)
 	if err := render.CheckManifestSize(map[string]string{file.Name: text}); err != nil {
-		return nil, err
+		return parsed, err
 	}
 	objects, err := Parse(text)
 	if err != nil {
-		return nil, &ManifestError{file.Name, err.Error()}
+		return parsed, &ManifestError{file.Name, err.Error()}
 	}
 	if _, err := Place(ctx, t.View.Cluster, objects, t.Release.Namespace, objects); err != nil {
-		return nil, err
+		return parsed, err
 	}
 	for _, object := range objects {
 		object.tidy()
 		if err := object.seal(); err != nil {
-			return nil, err
+			return parsed, err
 		}
+		text, err := json.Marshal(object.Body)
+		if err != nil {
+			return parsed, err
+		}
+		parsed.outlines, parsed.texts = append(parsed.outlines, outlineOf(object)), append(parsed.texts, text)
 	}
-	return objects, nil
+	return parsed, nil
 }
 
-func (p *definitionPass) applyDefinition(ctx context.Context, def definition, parsed func() (*Object, error)) error {
-	meta, err := p.View.CachedMetadata(ctx, def.ref)
-	if err == nil && (meta == nil || meta.Annotations[kube.AppliedAnnotation] != def.applied) {
-		meta, err = p.View.Metadata(ctx, def.ref) // a write must not rest on old news
+// outlineOf takes the schemas out of object.
+func outlineOf(object *Object) *Object {
+	outline := &Object{Ref: object.Ref, Applied: object.Applied}
+	if object.Ref.Is(kube.CRD) {
+		for _, version := range everyOf(object.Body, "spec", "versions") {
+			if fields, ok := version.(map[string]any); ok {
+				delete(fields, "schema")
+			}
+		}
+		outline.Body = map[string]any{"spec": object.Field("spec")}
 	}
-	if apierrors.IsForbidden(err) && len(def.kinds) > 0 {
+	return outline
+}
+
+// add notes what has to be done about one object.
+func (s *Survey) add(ctx context.Context, t *Target, definition *Definition) error {
+	ref, applied, kinds := definition.Ref, definition.outline.Applied, ServedKinds(definition.outline)
+	meta, err := t.View.CachedMetadata(ctx, ref)
+	if err == nil && meta != nil && meta.Annotations[kube.AppliedAnnotation] != applied {
+		meta, err = t.View.Metadata(ctx, ref) // the cache may lag behind an upgrade
+	}
+	if apierrors.IsForbidden(err) && len(kinds) > 0 {
 		// Tenants and many operators may not touch CRDs, and rely on their being there.
-		if _, unserved := p.View.Locate(ctx, kube.NewRef(def.kinds[0], "", "")); unserved == nil {
+		if _, unserved := t.View.Locate(ctx, kube.NewRef(kinds[0], "", "")); unserved == nil {
 			return nil
 		}
 	}
-	await := func(r *DefinitionResult) { r.awaited = append(r.awaited, def.kinds...) }
 	switch {
 	case err != nil:
 		return err
-	case meta == nil && p.mode == LookOnly:
-		p.note(func(r *DefinitionResult) {
-			r.Missing, r.MissingKinds = append(r.Missing, def.ref), append(r.MissingKinds, def.kinds...)
-		})
-		return nil
 	case meta == nil:
-		object, err := parsed()
-		if err == nil {
-			_, err = p.Put(ctx, object, nil)
-		}
-		p.note(await)
-		return err
+		s.Missing = append(s.Missing, definition)
 	case meta.DeletionTimestamp != nil:
-		return awaitDeletion(def.ref)
-	case meta.Annotations[kube.AppliedAnnotation] == def.applied:
-		p.note(await)
-		return nil
-	case !def.ref.Is(kube.CRD) || p.BelongsElsewhere(&kube.Live{Release: kube.ReleaseOf(meta.Annotations)}):
-		return nil
-	case p.mode != UpgradeOutdated:
-		p.note(func(r *DefinitionResult) { r.Outdated = append(r.Outdated, def.ref) })
-		return nil
+		return awaitDeletion(ref)
+	case meta.Annotations[kube.AppliedAnnotation] == applied:
+		s.awaited = append(s.awaited, kinds...)
+	case ref.Is(kube.CRD) && !t.BelongsElsewhere(&kube.Live{Release: kube.ReleaseOf(meta.Annotations)}):
+		s.Outdated = append(s.Outdated, definition)
 	}
-	object, err := parsed()
-	if err != nil {
-		return err
-	}
-	upgraded, err := p.upgradeDefinition(ctx, object)
-	if apierrors.IsForbidden(err) {
-		p.note(func(r *DefinitionResult) { r.Denied = append(r.Denied, def.ref) })
-		return nil
-	} else if upgraded {
-		p.note(func(r *DefinitionResult) { r.Upgraded = true; await(r) })
-	}
-	return err
+	return nil
 }
 
-func (t *Target) upgradeDefinition(ctx context.Context, crd *Object) (upgraded bool, err error) {
+// eachUndone does the work for the definitions that it has not succeeded for yet, and awaits the kinds of those that it writes.
+func (s *Survey) eachUndone(definitions []*Definition, work func(*Definition) (wrote bool, err error)) error {
+	var mu sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(filesAtOnce)
+	for _, definition := range definitions {
+		if definition.done {
+			continue
+		}
+		group.Go(func() error {
+			wrote, err := work(definition)
+			mu.Lock()
+			defer mu.Unlock()
+			definition.done = err == nil
+			if wrote {
+				s.awaited = append(s.awaited, ServedKinds(definition.outline)...)
+			}
+			return Explain(definition.Ref, err)
+		})
+	}
+	return group.Wait()
+}
+
+// CreateMissing creates the objects that were missing, and still are.
+func (s *Survey) CreateMissing(ctx context.Context, t *Target) error {
+	return s.eachUndone(s.Missing, func(definition *Definition) (bool, error) {
+		if meta, err := t.View.Metadata(ctx, definition.Ref); meta != nil || err != nil {
+			return meta != nil && meta.Annotations[kube.AppliedAnnotation] == definition.outline.Applied, err
+		}
+		object, err := definition.Read()
+		if err == nil {
+			_, err = t.Put(ctx, object, nil)
+		}
+		return err == nil, err
+	})
+}
+
+// UpgradeOutdated upgrades the outdated CRDs, and returns those that the account may not change.
+func (s *Survey) UpgradeOutdated(ctx context.Context, t *Target) (denied []kube.Ref, err error) {
+	var mu sync.Mutex
+	err = s.eachUndone(s.Outdated, func(definition *Definition) (bool, error) {
+		upgraded, err := t.upgradeDefinition(ctx, definition)
+		if !apierrors.IsForbidden(err) {
+			return upgraded, err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		denied = append(denied, definition.Ref)
+		return false, nil
+	})
+	return denied, err
+}
+
+// TryUpgrade asks whether an outdated CRD could be upgraded. t must be dry-running. A missing right is no refusal: the CRD is then left as it is.
+func (d *Definition) TryUpgrade(ctx context.Context, t *Target) error {
+	if _, err := t.upgradeDefinition(ctx, d); !apierrors.IsForbidden(err) {
+		return Explain(d.Ref, err)
+	}
+	return nil
+}
+
+// AwaitServed returns a Wait until the kinds of the CRDs that have been brought in are served.
+func (s *Survey) AwaitServed(ctx context.Context, cluster *kube.Cluster) error {
+	for _, kind := range s.awaited {
+		if err := AwaitServed(ctx, cluster, kind); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Target) upgradeDefinition(ctx context.Context, definition *Definition) (upgraded bool, err error) {
+	crd, err := definition.Read()
+	if err != nil {
+		return false, err
+	}
 	current := &Object{Ref: crd.Ref}
 	live, err := t.View.Get(ctx, crd.Ref, &current.Body)
 	if err != nil || (live != nil && isOlderCopy(crd, current)) {

@@ -66,6 +66,8 @@ type Preview struct {
 	// Live and Before are nil if the object does not exist; After then is the manifest's.
 	Live          *kube.Live
 	Before, After map[string]any
+	// Recreated says that it would be deleted and made again. After is the manifest's then too.
+	Recreated bool
 
 	managers []metav1.ManagedFieldsEntry
 	filled   []string
@@ -96,7 +98,7 @@ func (i Inspector) preview(ctx context.Context, object *Object) (Preview, error)
 		return preview, nil
 	}
 	if stuck, err := i.w.needsAnAddress(ctx, object, current.live); stuck || err != nil {
-		return preview, cmp.Or(err, immutableError(object.Ref, []string{"spec.clusterIP"}))
+		return i.asRecreated(preview, object, cmp.Or(err, immutableError(object.Ref, []string{"spec.clusterIP"})), stuck)
 	}
 	var after map[string]any
 	err = i.w.send(ctx, object, current, func(write kube.Write) (err error) {
@@ -108,12 +110,21 @@ func (i Inspector) preview(ctx context.Context, object *Object) (Preview, error)
 		return err
 	})
 	if err != nil {
-		return preview, Explain(object.Ref, err)
+		return i.asRecreated(preview, object, Explain(object.Ref, err), !i.w.repairing && i.w.Recreate && i.w.cannotChange(ctx, object, err))
 	} else if after == nil {
 		after = before.Object
 	}
 	preview.torn = field(after, "metadata", "resourceVersion") != before.GetResourceVersion()
 	preview.After, preview.filled = essence(after), current.filled
+	return preview, nil
+}
+
+// asRecreated returns the preview of an object that would be deleted and made again, if it is so and may be. Otherwise it returns refusal.
+func (i Inspector) asRecreated(preview Preview, object *Object, refusal error, cannotChange bool) (Preview, error) {
+	if !cannotChange || i.w.repairing || !i.w.mayRecreate(object.Ref, preview.Live) {
+		return preview, refusal
+	}
+	preview.After, preview.Recreated = essence(object.Clone().Body), true
 	return preview, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -22,14 +23,14 @@ func (w *writer) growClaims(ctx context.Context, set *Object, live map[string]an
 	if err != nil {
 		return err
 	}
-	err = inParallel(growths, func(g growth) error {
+	err = bound.Each(growths, func(g growth) error {
 		_, err := w.View.DryRun(ctx, g.claim, g.write())
 		return g.explain(err)
 	})
 	if err != nil {
 		return err
 	}
-	return inParallel(growths, func(g growth) error {
+	return bound.Each(growths, func(g growth) error {
 		_, err := w.View.Write(ctx, g.claim, g.write())
 		return g.explain(err)
 	})

@@ -35,6 +35,10 @@ func immutableError(ref kube.Ref, fields []string) error {
 	return &RefusedError{Ref: ref, Immutable: true, Cause: fmt.Errorf("%s cannot change once the object exists", strings.Join(fields, ", "))}
 }
 
+func (t *Target) mayRecreate(ref kube.Ref, live *kube.Live) bool {
+	return t.Recreate && !MayHoldData(ref) && !live.Keep
+}
+
 // recreate deletes an object so that it can be made anew, if that is allowed;
 // otherwise it names the fields that cannot change.
 func (w *writer) recreate(ctx context.Context, object *Object, current *liveBody, fields []string) error {
@@ -44,11 +48,10 @@ func (w *writer) recreate(ctx context.Context, object *Object, current *liveBody
 	} else if body == nil {
 		return &kube.Wait{For: object.Ref.String() + " to be made again", Poll: quickPoll}
 	}
-	if !w.Recreate || MayHoldData(object.Ref) || current.live.Keep {
+	if !w.mayRecreate(object.Ref, current.live) {
 		return immutableError(object.Ref, fields)
 	}
-	// "Already exists" comes after validation and admission: the new object would be accepted.
-	if _, err := w.View.DryRun(ctx, object.Ref, kube.Write{Body: object.Body}); err != nil && !apierrors.IsAlreadyExists(err) {
+	if _, err := w.TryCreating(ctx, object); err != nil {
 		return err
 	}
 	dependents := metav1.DeletePropagationBackground

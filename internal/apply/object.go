@@ -177,8 +177,9 @@ func Place(ctx context.Context, cluster *kube.Cluster, objects []*Object, namesp
 			} else if err != nil {
 				unserved = append(unserved, object)
 			}
-			resource, err := cluster.Locate(ctx, object.Ref)
-			namespaced = resource.Namespaced || err != nil
+			if namespaced, err = cluster.IsNamespaced(ctx, object.Ref); err != nil {
+				return nil, fmt.Errorf("%s: %w", object.Ref, err)
+			}
 		}
 		switch {
 		case !namespaced:
@@ -206,4 +207,17 @@ func ServedKinds(crd *Object) []schema.GroupVersionKind {
 		}
 	}
 	return kinds
+}
+
+// ServedAPIs returns what a CRD adds to Helm's Capabilities.APIVersions.
+func ServedAPIs(crd *Object) (apis []string) {
+	versions, _ := crd.Field("spec", "versions").([]any)
+	for _, kind := range ServedKinds(crd) {
+		version := kind.GroupVersion().String()
+		apis = append(apis, version, version+"/"+kind.Kind)
+		if slices.ContainsFunc(versions, func(v any) bool { return field(v, "name") == kind.Version && field(v, "subresources", "scale") != nil }) {
+			apis = append(apis, version+"/Scale")
+		}
+	}
+	return apis
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -95,7 +96,7 @@ func (t *Target) Remove(ctx context.Context, refs []kube.Ref, removal *Removal) 
 	var mu sync.Mutex
 	for _, batch := range batches(refs, func(ref kube.Ref) kube.Ref { return ref }) {
 		staying := slices.Concat(removal.Staying, removal.keptRefs())
-		_ = inParallel(batch, func(ref kube.Ref) error { // each error is kept as a Blocker
+		_ = bound.Each(batch, func(ref kube.Ref) error { // each error is kept as a Blocker
 			result, err := t.remove(ctx, ref, removal, staying)
 			mu.Lock()
 			defer mu.Unlock()

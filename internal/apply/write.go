@@ -39,7 +39,7 @@ func (w *writer) put(ctx context.Context, object *Object, current *liveBody) err
 	if existed && w.cannotChange(ctx, object, err) {
 		return w.recreate(ctx, object, current, immutableFields(object, current.body, err))
 	}
-	if kinds := ServedKinds(object); err == nil && len(kinds) > 0 {
+	if kinds := ServedKinds(object); err == nil && len(kinds) > 0 && !w.View.DryRunning {
 		w.View.DefinitionChanged(kinds[0].GroupKind(), existed)
 	}
 	return err

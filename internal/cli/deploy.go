@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/windvane-dev/windvane/internal/cli/helmargs"
-	"github.com/windvane-dev/windvane/internal/cli/operation"
 	"github.com/windvane-dev/windvane/internal/cli/progress"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/frontend/command"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/render"
@@ -30,8 +30,8 @@ type deployFlags struct {
 	output format
 
 	// own holds the options that only deploy has.
-	own                             record.Options
-	skipCRDs, install, alwaysRevise bool
+	own                                        record.Options
+	skipCRDs, install, alwaysRevise, preflight bool
 }
 
 func (f *deployFlags) bind(cmd *cobra.Command) {
@@ -44,6 +44,7 @@ func (f *deployFlags) bind(cmd *cobra.Command) {
 	f.output.bind(cmd)
 	flags.BoolVarP(&f.install, "install", "i", true, "install a release that does not exist; with --install=false that is an error")
 	flags.BoolVar(&f.alwaysRevise, "always-revise", false, "make a revision, and run its hooks, even if nothing has changed")
+	flags.BoolVar(&f.preflight, "preflight", true, "before a Job or Pod runs or a CRD changes, dry-run all changes, and make none if one would be refused")
 	flags.Bool("debug", false, "has no effect")
 	flags.BoolVar(&f.own.CreateNamespace, "create-namespace", false, "create the namespace if it does not exist")
 	flags.BoolVar(&f.own.WaitForJobs, "wait-for-jobs", false, "also wait until the chart's Jobs have succeeded")
@@ -55,14 +56,14 @@ func (f *deployFlags) bind(cmd *cobra.Command) {
 	flags.BoolVar(&f.own.PruneData, "prune-data", false, "delete a claim, volume, CRD or Namespace that has left the chart, and the claims and Secrets of a workload that has")
 	flags.StringVar(&f.own.CRDs, "crds", "create", "what becomes of the chart's crds/ directory: create, upgrade or skip")
 	flags.BoolVar(&f.skipCRDs, "skip-crds", false, "the same as --crds skip")
-	flags.IntVar(&f.own.MaxHistory, "history-max", engine.DefaultMaxHistory, "how many revisions to keep; 0 keeps all. HELM_MAX_HISTORY sets the default")
+	flags.IntVar(&f.own.MaxHistory, "history-max", intent.DefaultMaxHistory, "how many revisions to keep; 0 keeps all. HELM_MAX_HISTORY sets the default")
 	flags.StringVar(&f.own.Description, "description", "", "the revision's description in helm history")
 	flags.BoolVar(&f.render.SkipSchema, "skip-schema-validation", false, "do not check the values against the chart's schema")
 	flags.BoolVar(&f.render.SubNotes, "render-subchart-notes", false, "show the notes of subcharts too")
 }
 
 // operation reads the chart and values that the command names.
-func (f *deployFlags) operation(cmd *cobra.Command, c *connection, name, chart string) (*operation.Operation, error) {
+func (f *deployFlags) operation(cmd *cobra.Command, c *connection, name, chart string) (*command.Operation, error) {
 	if text := os.Getenv("HELM_MAX_HISTORY"); text != "" && !cmd.Flags().Changed("history-max") {
 		if err := cmd.Flags().Set("history-max", strings.TrimSpace(text)); err != nil {
 			return nil, fmt.Errorf("HELM_MAX_HISTORY is %q, and not a number", text)
@@ -84,16 +85,16 @@ func (f *deployFlags) operation(cmd *cobra.Command, c *connection, name, chart s
 		return nil, err
 	}
 	display.Doing("rendering the chart, and comparing it with the cluster")
-	reusing := operation.Reusing(desired, &f.reuse, given)
-	return &operation.Operation{Desired: desired, Prepare: func(ctx context.Context, store record.Store, history record.History) error {
+	prepare := reusing(desired, &f.reuse, given)
+	return &command.Operation{Desired: desired, Prepare: func(ctx context.Context, store record.Store, history record.History) error {
 		if !f.install && len(history.Installed()) == 0 {
 			return fmt.Errorf("release %s does not exist, and --install=false forbids installing it", desired.Release)
 		}
-		return reusing(ctx, store, history)
+		return prepare(ctx, store, history)
 	}}, nil
 }
 
-func (f *deployFlags) describe(c *connection, name string) (*engine.Desired, error) {
+func (f *deployFlags) describe(c *connection, name string) (*intent.Desired, error) {
 	release, err := c.release(name)
 	if err != nil {
 		return nil, err
@@ -112,10 +113,11 @@ func (f *deployFlags) describe(c *connection, name string) (*engine.Desired, err
 	if err != nil {
 		return nil, err
 	}
-	desired.Render, desired.AlwaysRevise = f.render, f.alwaysRevise
+	desired.Render, desired.AlwaysRevise, desired.SkipPreflight = f.render, f.alwaysRevise, !f.preflight
 	desired.CreateNamespace = desired.CreateNamespace && f.install
 	remedies := &desired.Remedies
 	remedies.Adopt, remedies.Recreate, remedies.SkipWait = "add --take-ownership", "add --recreate", "add --wait=false"
+	remedies.SkipPreflight, remedies.RollBackMigrated = "add --preflight=false", "add --rollback-after-migration"
 	return desired, nil
 }
 
@@ -174,21 +176,5 @@ func (f *deployFlags) deploy(cmd *cobra.Command, c *connection, name, chart stri
 			end.Message += "\n  to create the namespace " + c.namespace + ": add --create-namespace"
 		}
 	}
-	if f.own.RollBack && end.failed != nil {
-		end.Message = strings.TrimSpace(end.Message + "\n  " + whyNoRollback(end.failed))
-	}
 	return f.output.conclude(cmd, end)
-}
-
-// whyNoRollback explains a failed revision that is still the highest.
-func whyNoRollback(history record.History) string {
-	switch head := history.Head(); {
-	case !head.Unfinished() || head.Journal.Action == record.Rollback:
-		return ""
-	case history.LastDeployed() == nil:
-		return "Unlike Helm, Windvane never uninstalls after a failure: that could delete data. To do so, use windvane uninstall."
-	case head.Journal.Failure == nil || head.Journal.HasHook(record.HookUnknown):
-		return "It is not rolled back while a hook's outcome is not known."
-	}
-	return "to roll back although a hook has run: add --rollback-after-migration"
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/cli/diff"
 	"github.com/windvane-dev/windvane/internal/cli/term"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/source"
 )
 
@@ -95,8 +95,8 @@ func (f *deployFlags) preview(cmd *cobra.Command, c *connection, name, chart str
 	return c.preview(cmd.Context(), op.Desired)
 }
 
-func (c *connection) preview(ctx context.Context, desired *engine.Desired) (*diff.Report, error) {
-	preview, err := newDriver().Preview(ctx, c.view(), desired)
+func (c *connection) preview(ctx context.Context, desired *intent.Desired) (*diff.Report, error) {
+	preview, err := newDriver().Diff(ctx, c.view(), desired)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %s", desired.Release.Name, c.aim.Within(err.Error()))
 	}

@@ -8,14 +8,13 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/cli/doctor"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
-	"github.com/windvane-dev/windvane/internal/render"
 )
 
 type doctorFlags struct {
 	connectionFlags
-	policy   engine.Policy
+	policy   intent.Policy
 	backup   doctor.Backup
 	output   format
 	all, fix bool
@@ -70,7 +69,7 @@ func (f *doctorFlags) doctor(cmd *cobra.Command, args []string) (err error) {
 	if f.all {
 		scope.Namespace, where = "", "any namespace"
 	}
-	d := &doctor.Doctor{Engine: engine.New(render.Interruptible(render.NewInProcess())), View: c.view(), Policy: f.policy}
+	d := &doctor.Doctor{View: c.view(), Policy: f.policy}
 	report, err := d.Examine(ctx, scope)
 	if err != nil {
 		return err

@@ -13,13 +13,13 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/windvane-dev/windvane/internal/cli/logs"
-	"github.com/windvane-dev/windvane/internal/cli/operation"
 	"github.com/windvane-dev/windvane/internal/cli/progress"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
 	"github.com/windvane-dev/windvane/internal/cli/term"
 	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/frontend/command"
 	"github.com/windvane-dev/windvane/internal/kube"
-	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/redact"
 	"github.com/windvane-dev/windvane/internal/render"
 )
@@ -34,7 +34,7 @@ type operationFlags struct {
 
 func (f *operationFlags) bind(flags *pflag.FlagSet) {
 	f.wait = true
-	flags.DurationVar(&f.timeout, "timeout", engine.DefaultTimeout, "how long each hook may run, and a rollout may make no progress")
+	flags.DurationVar(&f.timeout, "timeout", intent.DefaultTimeout, "how long each hook may run, and a rollout may make no progress")
 	flags.VarPF(&f.wait, "wait", "", "wait until the objects are ready or, in an uninstall, gone").NoOptDefVal = "true"
 	flags.BoolVar(&f.noHooks, "no-hooks", false, "run no hooks")
 	flags.Var(&f.logs, "logs", "show the logs of hooks and crashing Pods, masked: all, failed or none. By default a terminal gets those of hooks, and other output only what the chart asks for")
@@ -42,7 +42,7 @@ func (f *operationFlags) bind(flags *pflag.FlagSet) {
 }
 
 func bindStalePendingAfter(flags *pflag.FlagSet, into *time.Duration) {
-	flags.DurationVar(into, "stale-pending-after", engine.DefaultStalePendingAfter, "how long another tool's operation may show no sign of life before it counts as dead")
+	flags.DurationVar(into, "stale-pending-after", intent.DefaultStalePendingAfter, "how long another tool's operation may show no sign of life before it counts as dead")
 }
 
 // waitFlag is a boolean that also takes the names of Helm 4's wait strategies.
@@ -76,14 +76,11 @@ type ending struct {
 	Notes     string `json:"notes,omitempty"`
 	// HandedOver names the fields that are left to their other writers.
 	HandedOver []string `json:"handedOver,omitempty"`
-
-	// failed is the history, if its head is the command's own revision and has failed.
-	failed record.History
 }
 
 // Text is empty for a failure, which goes to standard error.
 func (e *ending) Text(out term.Stream) string {
-	if e.State == engine.Stalled.String() {
+	if e.State == intent.Stalled.String() {
 		return ""
 	}
 	text := out.Paint(term.Green, e.Name+": "+e.Message) + "\n"
@@ -100,7 +97,7 @@ func (e *ending) Text(out term.Stream) string {
 }
 
 // operate runs op, with progress on standard error.
-func (c *connection) operate(cmd *cobra.Command, op *operation.Operation, shown logs.Mode) (_ *ending, err error) {
+func (c *connection) operate(cmd *cobra.Command, op *command.Operation, shown logs.Mode) (_ *ending, err error) {
 	ctx, desired := cmd.Context(), op.Desired
 	op.Driver, op.Client = newDriver(), c.Client
 	op.Reconnect = func(ctx context.Context) (*kube.Client, error) {
@@ -117,12 +114,13 @@ func (c *connection) operate(cmd *cobra.Command, op *operation.Operation, shown 
 	if err != nil {
 		return nil, err
 	}
-	op.Display = progress.From(ctx)
-	follower := logs.NewFollower(ctx, shown, op.Display, core)
+	display := progress.From(ctx)
+	op.Display = display
+	follower := logs.NewFollower(ctx, shown, display, core)
 	defer follower.Close()
 	desired.Witness = follower
 	outcome, err := op.Run(ctx)
-	if err != nil || outcome.State == engine.Stalled {
+	if err != nil || outcome.Condition == intent.Stalled {
 		follower.Failed(ctx)
 	}
 	if err != nil && ctx.Err() != nil {
@@ -130,20 +128,17 @@ func (c *connection) operate(cmd *cobra.Command, op *operation.Operation, shown 
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", desired.Release.Name, err)
 	}
-	end := &ending{Name: desired.Release.Name, Namespace: desired.Storage().Namespace, State: outcome.State.String(), Reason: outcome.Reason, Message: outcome.Message}
-	if outcome.Reason == engine.ReasonClaimed {
+	end := &ending{Name: desired.Release.Name, Namespace: desired.Storage().Namespace, State: outcome.Condition.String(), Reason: outcome.Reason, Message: outcome.Message}
+	if outcome.Reason == intent.ReasonClaimed {
 		end.Message += c.waysAroundClaim(ctx, desired)
 	}
-	if outcome.State == engine.Stalled && follower.Missed() {
+	if outcome.Condition == intent.Stalled && follower.Missed() {
 		end.Message += "\n  to have the logs of what fails printed here: add --logs failed"
 	}
 	end.Message, end.HandedOver = c.aim.Within(end.Message), outcome.HandedOver
 	if head := outcome.History.Head(); head != nil {
 		end.Revision = head.Number
-		if outcome.State == engine.Stalled && desired.Began(head) {
-			end.failed = outcome.History
-		}
-		if outcome.State == engine.Ready {
+		if outcome.Condition == intent.Ready {
 			if end.Notes, err = op.Driver.WholeNotes(ctx, c.view(), desired, head); err != nil {
 				op.Display.Warn("Could not read the chart's notes: " + err.Error())
 			}
@@ -153,7 +148,7 @@ func (c *connection) operate(cmd *cobra.Command, op *operation.Operation, shown 
 }
 
 // waysAroundClaim suggests what to do with the object that manages a release, if that can be read.
-func (c *connection) waysAroundClaim(ctx context.Context, desired *engine.Desired) string {
+func (c *connection) waysAroundClaim(ctx context.Context, desired *intent.Desired) string {
 	found, err := subject.OfRelease(ctx, c.Client, desired.Storage())
 	if err != nil || found.Object == nil || found.Object.Owner() != found.History.Claim() {
 		return ""
@@ -166,7 +161,7 @@ func (c *connection) waysAroundClaim(ctx context.Context, desired *engine.Desire
 
 // conclude prints an ending, and returns an error if it is a failure.
 func (f *format) conclude(cmd *cobra.Command, end *ending) error {
-	if err := f.print(cmd, end); err != nil || end.State != engine.Stalled.String() {
+	if err := f.print(cmd, end); err != nil || end.State != intent.Stalled.String() {
 		return err
 	}
 	return errors.New(end.Name + ": " + end.Message)

@@ -4,13 +4,13 @@ import (
 	"errors"
 
 	"github.com/windvane-dev/windvane/internal/cli/suggest"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-func crdPolicy(name string) (_ engine.CRDPolicy, known bool) {
-	policy, known := map[string]engine.CRDPolicy{"create": engine.CreateCRDs, "upgrade": engine.UpgradeCRDs, "skip": engine.SkipCRDs}[name]
+func crdPolicy(name string) (_ intent.CRDPolicy, known bool) {
+	policy, known := map[string]intent.CRDPolicy{"create": intent.CreateCRDs, "upgrade": intent.UpgradeCRDs, "skip": intent.SkipCRDs}[name]
 	return policy, known
 }
 
@@ -23,26 +23,26 @@ func (f *operationFlags) options() *record.Options {
 
 // desired returns what a command with these options wants. It ends at the first failure.
 // The options go into the journal, so that a retry means what the command did.
-func (f *operationFlags) desired(release kube.Release, o *record.Options) (*engine.Desired, error) {
+func (f *operationFlags) desired(release kube.Release, o *record.Options) (*intent.Desired, error) {
 	if o.Timeout.Duration <= 0 {
 		return nil, errors.New("--timeout must be more than 0")
 	}
 	crds, _ := crdPolicy(o.CRDs) // only deploy names one, and has checked it
-	desired := &engine.Desired{
+	desired := &intent.Desired{
 		Release: release,
 		Holder:  record.Holder{Options: o},
-		Operation: engine.Operation{
+		Operation: intent.Operation{
 			Timeout: o.Timeout.Duration, HookTimeout: o.Timeout.Duration, Wait: !o.NoWait, WaitForJobs: o.WaitForJobs, SkipHooks: o.NoHooks,
-			OnFailure: engine.Halt, WithoutRollback: engine.Halt, CRDs: crds, Recreate: o.Recreate, Description: o.Description,
+			OnFailure: intent.Halt, WithoutRollback: intent.Halt, CRDs: crds, Recreate: o.Recreate, Description: o.Description,
 		},
-		Policy: engine.Policy{
-			StalePendingAfter: f.stalePendingAfter, IgnoreHealth: o.NoWait, Adopt: engine.Adoption{Objects: o.TakeOwnership}, MaxHistory: o.MaxHistory,
+		Policy: intent.Policy{
+			StalePendingAfter: f.stalePendingAfter, IgnoreHealth: o.NoWait, Adopt: intent.Adoption{Objects: o.TakeOwnership}, MaxHistory: o.MaxHistory,
 			CreateNamespace: o.CreateNamespace, PruneData: o.PruneData, RollBackMigrated: o.RollBackMigrated, KeepData: o.KeepData,
 		},
-		Remedies: engine.Remedies{Retry: suggest.About("retry", release)},
+		Remedies: intent.Remedies{Retry: suggest.About("retry", release)},
 	}
 	if o.RollBack {
-		desired.Operation.OnFailure = engine.RollBack
+		desired.Operation.OnFailure = intent.RollBack
 	}
 	return desired, nil
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/windvane-dev/windvane/internal/cli/operation"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
 	"github.com/windvane-dev/windvane/internal/cli/suggest"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/frontend/command"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/redact"
@@ -68,7 +68,7 @@ func (f *retryFlags) retry(cmd *cobra.Command, name string) error {
 		return err
 	}
 	return f.output.print(cmd, &ending{
-		Name: object.Ref.Name, Namespace: object.Ref.Namespace, State: engine.Working.String(), Reason: engine.ReasonRetrying,
+		Name: object.Ref.Name, Namespace: object.Ref.Namespace, State: intent.Working.String(), Reason: intent.ReasonRetrying,
 		Message: "The controller has been asked to retry.",
 	})
 }
@@ -97,17 +97,17 @@ func (f *retryFlags) carryOn(cmd *cobra.Command, c *connection, found *subject.S
 		return err
 	}
 	if head.Journal.Sensitive { // an object began it, and any of its values may have come from a Secret
-		stored, err := newDriver().Release(cmd.Context(), c.view(), desired, head)
+		stored, err := record.Store{View: c.view(), Release: desired.Storage()}.ReadWhole(cmd.Context(), head)
 		if err != nil {
 			return err
 		}
 		desired.Secrets = redact.Leaves(stored.Config)
 	}
 	desired.Recorded, desired.Retry = &head.Journal.Inputs, subject.NewRetryRequest()
-	desired.Obstacle = &engine.Obstacle{
-		Reason: operation.ReasonOvertaken, Stalled: true, Message: fmt.Sprintf("Revision %d cannot be carried on any more: run windvane deploy.", head.Number),
+	desired.Obstacle = &intent.Obstacle{
+		Reason: intent.ReasonOvertaken, Stalled: true, Message: fmt.Sprintf("Revision %d cannot be carried on any more: run windvane deploy.", head.Number),
 	}
-	end, err := c.operate(cmd, &operation.Operation{Desired: desired}, f.logs)
+	end, err := c.operate(cmd, &command.Operation{Desired: desired}, f.logs)
 	if err != nil {
 		return err
 	}

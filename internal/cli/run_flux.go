@@ -18,7 +18,7 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/claim"
 	"github.com/windvane-dev/windvane/internal/frontend/flux"
 	"github.com/windvane-dev/windvane/internal/render"
 )
@@ -131,7 +131,7 @@ func (p *process) refuseBesideFlux(ctx context.Context, namespace, name string) 
 	case apierrors.IsNotFound(err):
 	case err != nil:
 		p.Log.Info("Cannot tell whether helm-controller is running", "err", err)
-	case lease.Spec.HolderIdentity != nil && *lease.Spec.HolderIdentity != "" && engine.LeaseHeld(lease, *lease.Spec.HolderIdentity):
+	case lease.Spec.HolderIdentity != nil && *lease.Spec.HolderIdentity != "" && claim.LeaseHeld(lease, *lease.Spec.HolderIdentity):
 		return fmt.Errorf("%q holds helm-controller's Lease %s/%s, and two controllers must not serve the same HelmReleases\n"+
 			"  to take over when it stops: add --leader-elect --leader-election-namespace %[2]s", *lease.Spec.HolderIdentity, namespace, name)
 	}

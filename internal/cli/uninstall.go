@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/windvane-dev/windvane/internal/cli/operation"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
 	"github.com/windvane-dev/windvane/internal/cli/suggest"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/frontend/command"
 )
 
 type uninstallFlags struct {
@@ -68,16 +68,16 @@ func (f *uninstallFlags) uninstall(cmd *cobra.Command, name string) error {
 	if err := subject.Locate(cmd.Context(), c.view(), desired, history); err != nil {
 		return err
 	}
-	desired.Deletion = &engine.Deletion{Since: time.Now(), GiveUpAfter: f.giveUpAfter}
+	desired.Deletion = &intent.Deletion{Since: time.Now(), GiveUpAfter: f.giveUpAfter}
 	if f.retry {
 		desired.Retry = subject.NewRetryRequest()
 	}
 	again := suggest.Uninstall(release, options)
-	desired.Remedies = engine.Remedies{Retry: again + " --retry", GiveUp: again + " --give-up-after 1s"}
+	desired.Remedies = intent.Remedies{Retry: again + " --retry", GiveUp: again + " --give-up-after 1s"}
 	if !f.noHooks {
 		desired.Remedies.SkipDeleteHooks = again + " --no-hooks"
 	}
-	end, err := c.operate(cmd, &operation.Operation{Desired: desired}, f.logs)
+	end, err := c.operate(cmd, &command.Operation{Desired: desired}, f.logs)
 	if err != nil {
 		return err
 	}

@@ -10,17 +10,19 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-// The annotations that work on an owner of any kind, beside engine.SuspendAnnotation.
+// The annotations that work on an owner of any kind, beside intent.SuspendAnnotation.
 const (
 	// RetryAnnotation asks, with each new value, for a stalled operation to be retried now.
 	RetryAnnotation = annotationPrefix + "retry"
 	// RerunFailedHooksAnnotation, set to "true", lets retries run a hook again that its chart allows one try.
 	RerunFailedHooksAnnotation = annotationPrefix + "rerun-failed-hooks"
+	// PreflightAnnotation, set to "false", lets a revision go ahead without dry runs.
+	PreflightAnnotation = annotationPrefix + "preflight"
 	// DeletionPolicyAnnotation is Delete, KeepData or Orphan.
 	DeletionPolicyAnnotation = annotationPrefix + "deletion-policy"
 	// GiveUpAfterAnnotation is how long an uninstall may take.
@@ -51,8 +53,8 @@ func (p *Pass) KubectlSubject() string {
 	return subject
 }
 
-func (p *Pass) annotateCommand(key string) string {
-	return "kubectl annotate --overwrite " + p.KubectlSubject() + " " + key + "=true"
+func (p *Pass) annotateCommand(key string, value bool) string {
+	return "kubectl annotate --overwrite " + p.KubectlSubject() + " " + key + "=" + strconv.FormatBool(value)
 }
 
 // Annotation parses an annotation of the object. A malformed one is reported, and counts as absent.
@@ -87,16 +89,19 @@ func (p *Pass) readAnnotations() {
 	if rerun, ok := Annotation(p, RerunFailedHooksAnnotation, strconv.ParseBool); ok {
 		desired.RerunFailedHooks = rerun
 	}
-	desired.Suspend = desired.Suspend || annotations[engine.SuspendAnnotation] == "true"
+	if preflight, ok := Annotation(p, PreflightAnnotation, strconv.ParseBool); ok {
+		desired.SkipPreflight = !preflight
+	}
+	desired.Suspend = desired.Suspend || annotations[intent.SuspendAnnotation] == "true"
 	deletion := desired.Deletion
 	if deletion == nil {
-		deletion = &engine.Deletion{} // so that a malformed choice is reported before it matters
+		deletion = &intent.Deletion{} // so that a malformed choice is reported before it matters
 	}
 	p.ReadDeletionChoices(deletion)
 }
 
 // ReadDeletionChoices lays the choices made by annotation over a deletion.
-func (p *Pass) ReadDeletionChoices(deletion *engine.Deletion) {
+func (p *Pass) ReadDeletionChoices(deletion *intent.Deletion) {
 	desired, annotations := &p.Desired, p.Object.GetAnnotations()
 	if policy, chosen := annotations[DeletionPolicyAnnotation]; chosen {
 		deletion.Orphan, desired.KeepData = false, false
@@ -125,7 +130,7 @@ func (p *Pass) ReadDeletionChoices(deletion *engine.Deletion) {
 }
 
 // readRetries reads how often an uninstall may fail. Ignoring failure with no count gives up at the first.
-func (p *Pass) readRetries(deletion *engine.Deletion) {
+func (p *Pass) readRetries(deletion *intent.Deletion) {
 	for _, prefix := range []string{operatorSDKPrefix, annotationPrefix} {
 		if ignore, _ := Annotation(p, prefix+ignoreFailureName, strconv.ParseBool); ignore && deletion.Retries == nil {
 			deletion.Retries = new(0)

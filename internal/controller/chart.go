@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/source"
 )
@@ -21,7 +21,7 @@ type ChartSource struct {
 }
 
 // Describe says in desired where its chart comes from.
-func (from ChartSource) Describe(desired *engine.Desired) {
+func (from ChartSource) Describe(desired *intent.Desired) {
 	ref := from.Ref
 	desired.Source = fmt.Sprintf("%q", []string{ref.Repo, ref.Name, ref.Version, ref.Digest, from.KeyringSecret})
 	if source.IsRange(ref.Version) {
@@ -38,7 +38,7 @@ func (p *Pass) UseChart(ctx context.Context, from ChartSource) {
 		p.After(ref.MaxAge + time.Second)
 	}
 	if err := p.inputs().AddCredentials(ctx, &ref, from); err != nil {
-		p.unavailable(engine.ReasonChartUnavailable, err)
+		p.unavailable(intent.ReasonChartUnavailable, err)
 		return
 	}
 	if p.Desired.SourceLag > 0 {
@@ -49,7 +49,7 @@ func (p *Pass) UseChart(ctx context.Context, from ChartSource) {
 	// A deployed release stays Ready, so nothing else would tell that it gets no new versions.
 	if p.Desired.SourceLag > 0 {
 		if err := p.loop.Fetcher.LastError(ref); err != nil {
-			p.Notice(engine.ReasonChartUnavailable, fmt.Sprintf("Cannot get the newest version: %.1500s.", err.Error()))
+			p.Notice(intent.ReasonChartUnavailable, fmt.Sprintf("Cannot get the newest version: %.1500s.", err.Error()))
 		}
 	}
 }
@@ -65,10 +65,10 @@ func (p *Pass) UseFetched(chart *source.Chart, err error) {
 	case err == nil:
 		p.Desired.Chart = chart
 	case errors.Is(err, source.ErrPending):
-		p.Obstruct(&engine.Obstacle{Reason: engine.ReasonProgressing, Message: "Fetching the chart."})
+		p.Obstruct(&intent.Obstacle{Reason: intent.ReasonProgressing, Message: "Fetching the chart."})
 	default:
 		stalled := source.IsPermanent(err) || errors.Is(err, source.ErrNotFound)
-		p.Obstruct(&engine.Obstacle{Reason: engine.ReasonChartUnavailable, Message: err.Error() + ".", Stalled: stalled, Retry: inputRetry})
+		p.Obstruct(&intent.Obstacle{Reason: intent.ReasonChartUnavailable, Message: err.Error() + ".", Stalled: stalled, Retry: inputRetry})
 		p.After(time.Minute) // also while it is not in the way
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 )
 
 // Finalizer holds an object until its release has been uninstalled.
@@ -28,7 +28,7 @@ type FrontEnd interface {
 	// is for when the release's cluster cannot be reached at all.
 	Translate(ctx context.Context, pass *Pass) error
 	// Report writes an outcome into the status of object, a copy of pass.Object.
-	Report(ctx context.Context, pass *Pass, outcome *engine.Outcome, object client.Object) error
+	Report(ctx context.Context, pass *Pass, outcome *intent.Outcome, object client.Object) error
 }
 
 // Ordered is a FrontEnd whose objects can depend on one another.
@@ -39,5 +39,5 @@ type Ordered interface {
 // Interceptor is a FrontEnd that has work of its own to do around the engine's step.
 type Interceptor interface {
 	// Step calls step at most once, and returns the outcome to report.
-	Step(ctx context.Context, pass *Pass, step func() engine.Outcome) engine.Outcome
+	Step(ctx context.Context, pass *Pass, step func() intent.Outcome) intent.Outcome
 }

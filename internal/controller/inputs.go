@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -121,7 +121,7 @@ func (p *Pass) sweepInputs() {
 
 // unavailable reports an input that cannot be had. Only an API server's passing trouble does not stall.
 func (p *Pass) unavailable(reason string, err error) {
-	obstacle := &engine.Obstacle{Reason: reason, Message: err.Error() + ".", Stalled: !isPassing(err)}
+	obstacle := &intent.Obstacle{Reason: reason, Message: err.Error() + ".", Stalled: !isPassing(err)}
 	if !obstacle.Stalled || kube.IsRefusal(err) {
 		obstacle.Retry = inputRetry
 	}

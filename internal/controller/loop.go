@@ -19,7 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -129,7 +131,7 @@ func (l *loop) visit(ctx context.Context, key types.NamespacedName, freeWorker f
 		if state.failures++; state.failures > 1 && !apierrors.IsConflict(err) {
 			l.logAbout(key).Error(err, "Will try again")
 		}
-		next = wait.Jitter(min(firstBackoff<<min(state.failures, 16), longestBackoff), 0.5)
+		next = wait.Jitter(bound.Doubling(firstBackoff, longestBackoff, state.failures+1), 0.5)
 	}
 	return next
 }
@@ -150,7 +152,7 @@ func (l *loop) reconcile(ctx context.Context, pass *Pass) (next time.Duration, e
 		return 0, err // a process that stands down has nothing to report
 	}
 	l.measure(pass, &outcome)
-	if outcome.State == engine.Gone {
+	if outcome.Condition == intent.Gone {
 		pass.announce(ctx, &outcome)
 		err := pass.setFinalizers(ctx, slices.DeleteFunc(slices.Clone(pass.Object.GetFinalizers()), l.isOurFinalizer))
 		pass.state.finished = err == nil

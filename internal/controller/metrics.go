@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 )
 
 // No label holds a message, so no metric can show a secret.
@@ -30,11 +30,11 @@ var (
 	}, []string{"lease"})
 )
 
-func (l *loop) measure(p *Pass, outcome *engine.Outcome) {
+func (l *loop) measure(p *Pass, outcome *intent.Outcome) {
 	for _, phase := range outcome.Phases {
 		phaseSeconds.WithLabelValues(string(phase.Action), string(phase.Phase)).Observe(phase.Took.Seconds())
 	}
-	if state := outcome.State.String(); state != p.state.status.state && outcome.State != engine.Gone {
+	if state := outcome.Condition.String(); state != p.state.status.state && outcome.Condition != intent.Gone {
 		key := types.NamespacedName{Namespace: p.Object.GetNamespace(), Name: p.Object.GetName()}
 		l.unmeasure(key, p.state)
 		releaseState.WithLabelValues(l.front.Kind().Kind, key.Namespace, key.Name, state).Set(1)

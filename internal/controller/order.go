@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 )
 
 // settle is how long an object with dependencies waits after a change. Objects
@@ -29,7 +29,7 @@ func (p *Pass) AwaitDependencies(ctx context.Context, isReady func(dependency cl
 	key := client.ObjectKeyFromObject(p.Object)
 	if cycle := p.loop.graph.path(key, key); cycle != nil {
 		message := fmt.Sprintf("These depend on one another: %s -> %s.", p.shortNames([]types.NamespacedName{key}, ""), p.shortNames(cycle, " -> "))
-		p.Obstruct(&engine.Obstacle{Reason: engine.ReasonDependencyCycle, Message: message, Stalled: true})
+		p.Obstruct(&intent.Obstacle{Reason: intent.ReasonDependencyCycle, Message: message, Stalled: true})
 		return
 	}
 	for _, name := range ordered.DependsOn(p.Object) {
@@ -45,12 +45,12 @@ func (p *Pass) AwaitDependencies(ctx context.Context, isReady func(dependency cl
 		}
 		if !ready {
 			message := fmt.Sprintf("Waiting for the dependency %s, which %s.", p.shortNames([]types.NamespacedName{name}, ""), state)
-			p.Obstruct(&engine.Obstacle{Reason: engine.ReasonDependencyNotReady, Message: message, Patient: err == nil && isReconciling(dependency)})
+			p.Obstruct(&intent.Obstacle{Reason: intent.ReasonDependencyNotReady, Message: message, Patient: err == nil && isReconciling(dependency)})
 			return
 		}
 	}
 	if left := settle - time.Since(p.state.generationSince); left > 0 {
-		p.Obstruct(&engine.Obstacle{Reason: engine.ReasonProgressing, Message: "Checking its dependencies.", Retry: left})
+		p.Obstruct(&intent.Obstacle{Reason: intent.ReasonProgressing, Message: "Checking its dependencies.", Retry: left})
 	}
 }
 
@@ -79,8 +79,8 @@ func (p *Pass) AwaitDependents(ctx context.Context, counts func(dependent client
 		return
 	}
 	left := p.Desired.Operation.Timeout - time.Since(deletion.Since)
-	deletion.Hold = &engine.Obstacle{
-		Reason: engine.ReasonDependentsRemain, Stalled: left <= 0, Retry: max(left, 0),
+	deletion.Hold = &intent.Obstacle{
+		Reason: intent.ReasonDependentsRemain, Stalled: left <= 0, Retry: max(left, 0),
 		Message: fmt.Sprintf("Waiting for what depends on it to be deleted, or to drop the dependency: %s.", p.shortNames(remaining, ", ")),
 	}
 }

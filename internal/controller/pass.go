@@ -10,7 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/internal/bound"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/engine/rules"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -20,7 +21,7 @@ type Pass struct {
 	// Object is shared with the cache, and must not be changed.
 	Object client.Object
 	// Desired comes with its owner, holder, deletion and general remedies filled in.
-	Desired engine.Desired
+	Desired intent.Desired
 	// Home reads the object's own cluster, and Target acts on the release's.
 	// Both use the process's rights until ActAs or UseCluster says otherwise.
 	Home, Target *kube.View
@@ -32,24 +33,25 @@ type Pass struct {
 	freeWorker func()
 	tenant     bound.Tenant
 	// notices are warnings that hold for as long as their cause does; each is announced once.
-	notices []engine.Event
+	notices []intent.Event
 }
 
 func (l *loop) newPass(state *tracked, object client.Object, freeWorker func()) *Pass {
 	view := state.watcher.View(l.Cluster.As(kube.Account{}))
 	p := &Pass{Object: object, Home: view, Target: view, loop: l, state: state, freeWorker: freeWorker}
 	p.tenant.Namespace = object.GetNamespace()
-	p.Desired = engine.Desired{
+	p.Desired = intent.Desired{
 		Owner:  record.NewOwner(l.front.Kind().GroupKind(), object.GetNamespace(), object.GetName()),
 		Holder: record.Holder{ID: string(object.GetUID()), Generation: object.GetGeneration()},
-		Remedies: engine.Remedies{
+		Remedies: intent.Remedies{
 			Retry:           "windvane retry " + p.Subject(),
-			SkipDeleteHooks: p.annotateCommand(SkipDeleteHooksAnnotation),
-			GiveUp:          p.annotateCommand(annotationPrefix + ignoreFailureName),
+			SkipDeleteHooks: p.annotateCommand(SkipDeleteHooksAnnotation, true),
+			SkipPreflight:   p.annotateCommand(PreflightAnnotation, false),
+			GiveUp:          p.annotateCommand(annotationPrefix+ignoreFailureName, true),
 		},
 	}
 	if since := object.GetDeletionTimestamp(); since != nil {
-		p.Desired.Deletion = &engine.Deletion{Since: since.Time}
+		p.Desired.Deletion = &intent.Deletion{Since: since.Time}
 	}
 	return p
 }
@@ -62,7 +64,7 @@ func (p *Pass) ActAs(serviceAccount string) {
 }
 
 // Obstruct keeps a new revision from being started. The first obstacle is the one reported.
-func (p *Pass) Obstruct(obstacle *engine.Obstacle) {
+func (p *Pass) Obstruct(obstacle *intent.Obstacle) {
 	if p.Desired.Obstacle == nil {
 		p.Desired.Obstacle = obstacle
 	}
@@ -71,13 +73,13 @@ func (p *Pass) Obstruct(obstacle *engine.Obstacle) {
 // Invalid reports a fault in the object itself. Until it is mended, nothing
 // counts as deployed from this spec, and drift is left alone.
 func (p *Pass) Invalid(err error) {
-	p.Desired.Obstacle = &engine.Obstacle{Reason: engine.ReasonInvalidSpec, Message: err.Error() + ".", Stalled: true}
-	p.Desired.Values, p.Desired.Drift = nil, engine.IgnoreDrift
+	p.Desired.Obstacle = &intent.Obstacle{Reason: intent.ReasonInvalidSpec, Message: err.Error() + ".", Stalled: true}
+	p.Desired.Values, p.Desired.Drift = nil, intent.IgnoreDrift
 }
 
 // Notice announces a warning once, however many passes give it.
 func (p *Pass) Notice(reason, message string) {
-	p.notices = append(p.notices, engine.Event{Warning: true, Reason: reason, Message: message})
+	p.notices = append(p.notices, intent.Event{Warning: true, Reason: reason, Message: message})
 }
 
 // After asks for another pass within wait, if that is not 0.
@@ -106,20 +108,20 @@ func Remember[T any](p *Pass) *T {
 }
 
 // Notes returns the NOTES.txt of an outcome's highest revision, masked. It may cost a request.
-func (p *Pass) Notes(ctx context.Context, outcome *engine.Outcome) (string, error) {
+func (p *Pass) Notes(ctx context.Context, outcome *intent.Outcome) (string, error) {
 	return p.state.driver.Notes(ctx, p.Target, &p.Desired, outcome)
 }
 
 // Record returns a revision's whole record, which holds secrets. It costs a request.
 func (p *Pass) Record(ctx context.Context, revision *record.Revision) (*helmrelease.Release, error) {
-	return p.state.driver.Release(ctx, p.Target, &p.Desired, revision)
+	return record.Store{View: p.Target, Release: p.Desired.Storage()}.ReadWhole(ctx, revision)
 }
 
 // step translates the object and has the engine do what can be done.
-func (p *Pass) step(ctx context.Context) (engine.Outcome, error) {
+func (p *Pass) step(ctx context.Context) (intent.Outcome, error) {
 	unreachable := p.loop.front.Translate(ctx, p)
 	if errors.Is(unreachable, errLaneFull) {
-		return engine.Outcome{}, unreachable
+		return intent.Outcome{}, unreachable
 	}
 	ctx = bound.WithTenant(ctx, p.tenant)
 	p.checkTranslation()
@@ -129,19 +131,19 @@ func (p *Pass) step(ctx context.Context) (engine.Outcome, error) {
 	if p.Desired.Deletion != nil {
 		if err := p.guardDeletion(ctx); err != nil {
 			if waiting, ok := errors.AsType[*kube.Wait](err); ok {
-				verdict := engine.Verdict{Reason: engine.ReasonProgressing, Message: "Waiting for " + waiting.For + ".", Next: waiting.Poll}
-				return engine.Outcome{Verdict: verdict, Memo: p.Desired.Memo}, nil
+				verdict := intent.Verdict{Reason: intent.ReasonProgressing, Message: "Waiting for " + waiting.For + ".", Next: waiting.Poll}
+				return intent.Outcome{Verdict: verdict, Memo: p.Desired.Memo}, nil
 			}
-			return engine.Outcome{}, err
+			return intent.Outcome{}, err
 		}
 	}
 	if isPassing(unreachable) {
-		return engine.Outcome{}, unreachable
+		return intent.Outcome{}, unreachable
 	} else if unreachable != nil {
 		return p.withoutCluster(ctx, unreachable), nil
 	}
 	p.withdrawMissingInput()
-	step := func() engine.Outcome { return p.state.driver.Step(ctx, p.Target, &p.Desired) }
+	step := func() intent.Outcome { return p.state.driver.Step(ctx, p.Target, &p.Desired) }
 	if interceptor, ok := p.loop.front.(Interceptor); ok {
 		return interceptor.Step(ctx, p, step), nil
 	}
@@ -162,13 +164,13 @@ func (p *Pass) checkTranslation() {
 }
 
 // withoutCluster is the outcome when there is no way to the release's cluster.
-func (p *Pass) withoutCluster(ctx context.Context, cause error) engine.Outcome {
+func (p *Pass) withoutCluster(ctx context.Context, cause error) intent.Outcome {
 	terminating := false
 	if p.Desired.Deletion != nil {
 		namespace, err := p.own().Look(ctx, kube.NewRef(kube.Namespace, "", p.Object.GetNamespace()))
 		terminating = err == nil && namespace != nil && namespace.Deleting
 	}
-	outcome := p.Desired.Unreachable(cause, terminating)
+	outcome := rules.Unreachable(&p.Desired, cause, terminating, time.Now())
 	outcome.Next = inputRetry
 	return outcome
 }

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -32,16 +32,16 @@ const (
 const progressDelay = time.Second
 
 // SetConditions sets the three kstatus conditions from a verdict.
-func SetConditions(conditions *[]metav1.Condition, verdict engine.Verdict, generation int64) {
+func SetConditions(conditions *[]metav1.Condition, verdict intent.Verdict, generation int64) {
 	for _, c := range []struct {
 		name  string
-		state engine.State
-	}{{ConditionReady, engine.Ready}, {ConditionReconciling, engine.Working}, {ConditionStalled, engine.Stalled}} {
+		state intent.Condition
+	}{{ConditionReady, intent.Ready}, {ConditionReconciling, intent.Working}, {ConditionStalled, intent.Stalled}} {
 		condition := metav1.Condition{Type: c.name, Status: metav1.ConditionFalse, Reason: verdict.Reason, ObservedGeneration: generation}
-		if verdict.State == c.state {
+		if verdict.Condition == c.state {
 			condition.Status = metav1.ConditionTrue
 		}
-		if verdict.State == c.state || c.name == ConditionReady {
+		if verdict.Condition == c.state || c.name == ConditionReady {
 			condition.Message = verdict.Message
 		}
 		meta.SetStatusCondition(conditions, condition)
@@ -71,22 +71,22 @@ type statusMemory struct {
 }
 
 func isMissingInput(reason string) bool {
-	return reason == engine.ReasonChartUnavailable || reason == engine.ReasonValuesUnavailable || reason == engine.ReasonClusterUnavailable
+	return reason == intent.ReasonChartUnavailable || reason == intent.ReasonValuesUnavailable || reason == intent.ReasonClusterUnavailable
 }
 
 // withdrawMissingInput spends one pass on taking a past error out of the status. Otherwise
 // it would stay there for all of the next step, which renders and applies the chart.
 func (p *Pass) withdrawMissingInput() {
 	if p.state.status.showsMissingInput && p.Desired.Obstacle == nil && p.Desired.Deletion == nil {
-		p.Obstruct(&engine.Obstacle{Reason: engine.ReasonProgressing, Message: "The inputs are available now."})
+		p.Obstruct(&intent.Obstacle{Reason: intent.ReasonProgressing, Message: "The inputs are available now."})
 		p.After(time.Millisecond)
 	}
 }
 
 // writeStatus sends what has changed in the status. It cannot touch the spec, nor conflict with an edit of that.
-func (p *Pass) writeStatus(ctx context.Context, outcome *engine.Outcome) error {
+func (p *Pass) writeStatus(ctx context.Context, outcome *intent.Outcome) error {
 	memory := &p.state.status
-	if outcome.State == engine.Working && (!memory.showsMissingInput || isMissingInput(outcome.Reason)) {
+	if outcome.Condition == intent.Working && (!memory.showsMissingInput || isMissingInput(outcome.Reason)) {
 		if memory.delayedSince.IsZero() {
 			memory.delayedSince = time.Now()
 		}

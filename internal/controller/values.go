@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/redact"
 	"github.com/windvane-dev/windvane/internal/render"
@@ -37,7 +37,7 @@ type ValuesSource struct {
 func (p *Pass) UseValues(ctx context.Context, sources []ValuesSource, inline map[string]any) {
 	values, err := p.inputs().Values(ctx, sources, inline, &p.Desired.Secrets)
 	if err != nil {
-		p.unavailable(engine.ReasonValuesUnavailable, err)
+		p.unavailable(intent.ReasonValuesUnavailable, err)
 		return
 	}
 	p.Desired.Values = values

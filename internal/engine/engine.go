@@ -1,10 +1,10 @@
-// Package engine decides what happens next to a Helm release, and does it.
+// Package engine takes a Helm release to what is wanted of it.
 //
-// A step observes the release's records, decides by pure rules, acts, and
+// A step observes the release's records, asks the rules for one act, has the executor do it, and
 // repeats until there is nothing more to do now. It never waits on the cluster:
 // its Outcome says what it waits for, and a watch event or a deadline calls it
 // again. All progress is in the cluster, so any process can take the next step.
-// The engine knows no custom resource: front ends speak to it in Desired.
+// The engine knows no custom resource: front ends speak to it in package intent.
 package engine
 
 import (
@@ -12,9 +12,18 @@ import (
 	"errors"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/engine/claim"
+	"github.com/windvane-dev/windvane/internal/engine/drift"
+	"github.com/windvane-dev/windvane/internal/engine/execute"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/engine/ledger"
+	"github.com/windvane-dev/windvane/internal/engine/mask"
+	"github.com/windvane-dev/windvane/internal/engine/plan"
+	"github.com/windvane-dev/windvane/internal/engine/rules"
+	"github.com/windvane-dev/windvane/internal/engine/scope"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/render"
@@ -29,95 +38,94 @@ const (
 )
 
 // Engine holds what all releases share.
-type Engine struct {
-	renderer    render.Renderer
-	packer      *record.Packer
-	definitions *apply.Definitions
-}
+type Engine struct{ tools plan.Tools }
 
 // New returns an Engine that renders with renderer.
 func New(renderer render.Renderer) *Engine {
-	return &Engine{renderer: renderer, packer: record.NewPacker(), definitions: apply.NewDefinitions()}
+	return &Engine{plan.Tools{Renderer: renderer, Packer: record.NewPacker(), Definitions: apply.NewDefinitions()}}
 }
 
-// Driver steps one release for one owner. It is not safe for concurrent use.
+// Driver steps one release, for one owner or one command. It is not safe for concurrent use.
 // What it remembers only saves work: a new Driver carries on from the cluster.
 type Driver struct {
-	engine *Engine
-	memory memory
+	scope    scope.Scope
+	ledger   ledger.Ledger
+	masker   mask.Masker
+	finder   claim.Finder
+	planner  plan.Planner
+	repairer drift.Repairer
+	executor execute.Executor
+	memory
 }
 
 // NewDriver returns a Driver that remembers nothing.
-func (e *Engine) NewDriver() *Driver { return &Driver{engine: e} }
-
-// step is one call of Step.
-type step struct {
-	*memory
-	engine  *Engine
-	desired *Desired
-	view    *kube.View
-	store   record.Store
-	target  *apply.Target
-	inputs  record.Inputs
-	// seen is the latest observation; nil until there is one.
-	seen *observation
-	// lookedUp is what the latest render looked up.
-	lookedUp lookups
-	// apis is a digest of the cluster's APIs, if the release follows them.
-	apis string
-	// comingKinds are those of the CRDs that a preview does not create, and renders as if it had.
-	comingKinds []schema.GroupVersionKind
-	// reading is how a render reads the chart. Only a comparison sets it.
-	reading reading
-	// deadline, if set, is the latest that the next step may come.
-	deadline time.Duration
-	out      Outcome
+func (e *Engine) NewDriver() *Driver {
+	d := &Driver{}
+	d.ledger = ledger.Ledger{Scope: &d.scope, OnParse: d.masker.LearnObjects}
+	d.masker = mask.Masker{Scope: &d.scope, Ledger: &d.ledger}
+	d.finder = claim.Finder{Scope: &d.scope, Ledger: &d.ledger}
+	d.planner = plan.Planner{Scope: &d.scope, Tools: &e.tools, Ledger: &d.ledger, Masker: &d.masker}
+	d.repairer = drift.Repairer{Scope: &d.scope, Ledger: &d.ledger, Planner: &d.planner}
+	d.executor = execute.Executor{Scope: &d.scope, Ledger: &d.ledger, Masker: &d.masker, Planner: &d.planner, Repairer: &d.repairer}
+	return d
 }
 
-func (d *Driver) newStep(view *kube.View, desired *Desired) *step {
-	return &step{
-		engine: d.engine, memory: &d.memory, desired: desired, view: view,
-		store: record.Store{View: view, Release: desired.Storage()},
-		target: &apply.Target{
-			View: view, Release: desired.Release, Marks: desired.Marks, Ignore: desired.Ignore, KeepData: desired.KeepData,
-			Recreate: desired.OperationFor(record.Upgrade).Recreate,
-		},
-	}
+// enter points the Driver's parts at one call's view and desire. leave lets go of those, since they hold the chart and values.
+func (d *Driver) enter(view *kube.View, desired *intent.Desired) (leave func()) {
+	d.scope = *scope.New(view, desired)
+	return func() { d.scope = scope.Scope{} }
 }
 
 // Step does all that can be done for the release now. It reads through view,
 // whose Watcher is then subscribed to what the release waits for.
-func (d *Driver) Step(ctx context.Context, view *kube.View, desired *Desired) Outcome {
-	s := d.newStep(view, desired)
-	var err error
-	if s.inputs, err = desired.inputs(); err != nil {
-		desired.Obstacle = &Obstacle{Reason: ReasonRenderFailed, Message: err.Error(), Stalled: true}
+func (d *Driver) Step(ctx context.Context, view *kube.View, desired *intent.Desired) intent.Outcome {
+	defer d.enter(view, desired)()
+	if d.ownRevision > 0 {
+		desired.Obstacle = rules.Overtaken(d.ownRevision)
 	}
-	s.begin(desired, s.inputs)
-	if held, ok := s.trouble.holding(); ok {
+	if err := d.begin(); err != nil {
+		desired.Obstacle = &intent.Obstacle{Reason: intent.ReasonRenderFailed, Message: err.Error(), Stalled: true}
+	}
+	if held, ok := d.backoff.holding(); ok {
 		return held
 	}
-	verdict, err := s.run(ctx)
-	if desired.Deletion != nil {
-		verdict, err = s.endDeletion(ctx, verdict, err)
+	verdict, err := d.run(ctx)
+	var askAgain time.Duration
+	if desired.Deletion != nil && (err != nil || verdict.Condition != intent.Gone) {
+		var ending *rules.Decision
+		ending, askAgain = rules.DecideUnfinished(desired, d.howUnfinished(ctx, verdict, err), time.Now())
+		if ending != nil {
+			verdict, err = d.executor.Do(ctx, *ending)
+		}
 	}
 	if err != nil {
-		verdict = s.explain(err)
+		verdict = d.explain(err)
 	} else {
-		s.trouble = trouble{}
-		s.limitWait(verdict)
+		d.backoff = backoff{}
+		d.limitWait(verdict)
 	}
-	return s.finish(ctx, verdict)
+	if askAgain > 0 {
+		verdict.Sooner(askAgain)
+	}
+	return d.finish(ctx, verdict)
 }
 
-func (s *step) run(ctx context.Context) (*Verdict, error) {
+func (d *Driver) run(ctx context.Context) (*intent.Verdict, error) {
 	for range maxActs {
-		verdict, err := s.once(ctx)
+		verdict, err := d.once(ctx)
+		if d.scope.Progressed {
+			d.backoff, d.scope.Progressed = backoff{}, false
+		}
+		d.scope.ErrorsInARow = d.backoff.errors
+		if refused, ok := errors.AsType[*plan.RefusedError](err); ok {
+			d.noteRefusal(ctx, refused)
+			continue
+		}
 		if _, waits := errors.AsType[*kube.Wait](err); err != nil && !waits {
-			s.dropWorkingCopy() // it may hold what could not be saved
+			d.ledger.DropWorkingCopy() // it may hold what could not be saved
 		}
 		if errors.Is(err, record.ErrStale) {
-			err = s.store.Refresh(ctx)
+			err = d.scope.Store.Refresh(ctx)
 		}
 		if verdict != nil || err != nil {
 			return verdict, err
@@ -127,70 +135,30 @@ func (s *step) run(ctx context.Context) (*Verdict, error) {
 }
 
 // once observes, decides and acts. It returns no verdict if there is more to do.
-func (s *step) once(ctx context.Context) (*Verdict, error) {
-	seen, err := s.observe(ctx)
-	if err != nil {
+func (d *Driver) once(ctx context.Context) (*intent.Verdict, error) {
+	if err := d.observe(ctx); err != nil {
 		return nil, err
 	}
-	s.seen = seen
-	d := decide(seen)
-	verdict, err := s.act(ctx, d)
-	if verdict != nil && d.obstacle != nil {
-		// What went on was the former spec's business; the news is why the present one waits.
-		next := verdict.Next
-		if verdict = d.obstacle.Verdict(); next > 0 {
-			verdict.sooner(next)
-		}
+	decision := rules.Decide(d.scope.Seen)
+	verdict, err := d.executor.Do(ctx, decision)
+	if verdict == nil || decision.Obstacle == nil {
+		return verdict, err
 	}
-	return verdict, err
+	// The act served the former inputs. What the owner needs to hear is why the present ones wait.
+	blocked := decision.Obstacle.Verdict()
+	if verdict.Next > 0 {
+		blocked.Sooner(verdict.Next)
+	}
+	return blocked, err
 }
 
-// finish turns a verdict into the step's Outcome.
-func (s *step) finish(ctx context.Context, verdict *Verdict) Outcome {
-	out := &s.out
-	out.Verdict, out.Memo = *verdict, s.desired.Memo
-	if s.seen != nil {
-		out.Observed = true
-		if s.seen.mayTouch() {
-			out.History, out.Current, out.Memo = s.seen.history, s.seen.current(), s.memo(s.seen.history)
-			head := out.History.Head()
-			out.HeadPayload, out.HeadContent = s.inHand(head)
-			out.Begun = s.seen.made(head) && s.seen.holds(head) && s.seen.comparison != differs
-			if head != nil && head.Journal != nil {
-				out.HandedOver, out.Kept = describeHandedOver(head.Journal), head.Journal.DescribeKept()
-			}
-		}
+// howUnfinished gathers what the rules need to know of a deletion that a step has not ended.
+func (d *Driver) howUnfinished(ctx context.Context, verdict *intent.Verdict, err error) rules.Unfinished {
+	how := rules.Unfinished{Seen: d.scope.Seen, Blocked: err == nil && verdict.Condition == intent.Stalled}
+	if since := d.backoff.since; err != nil && !since.IsZero() {
+		how.Blocked = time.Since(since) >= min(d.ledger.PresentOperation().Timeout, longestBackoff)
 	}
-	if s.deadline > 0 {
-		out.sooner(s.deadline)
-	}
-	if wait := s.checker.NextLook(); wait > 0 {
-		out.sooner(wait)
-	}
-	if s.view.Watcher.MustPoll() {
-		if out.State == Ready || out.State == Suspended {
-			out.sooner(unwatchedIdlePoll)
-		} else {
-			out.sooner(unwatchedPoll)
-		}
-	}
-	if out.State != Ready || len(out.Events) > 0 || len(out.Drift) > 0 {
-		out.Message = s.mask(ctx, out.Message)
-		for i := range out.Events {
-			out.Events[i].Message = s.mask(ctx, out.Events[i].Message)
-		}
-		for i := range out.Drift {
-			out.Drift[i] = s.mask(ctx, out.Drift[i])
-		}
-	}
-	s.end(out)
-	return *out
-}
-
-func (s *step) tell(reason, message string) {
-	s.out.Events = append(s.out.Events, Event{Reason: reason, Message: message})
-}
-
-func (s *step) warn(reason, message string) {
-	s.out.Events = append(s.out.Events, Event{Warning: true, Reason: reason, Message: message})
+	how.Forbidden = apierrors.IsForbidden(err) && !d.scope.Desired.IsCommand()
+	how.Stranded = how.Forbidden && d.executor.IsStranded(ctx)
+	return how
 }

@@ -8,7 +8,7 @@ import (
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/sandbox/memory"
 )
@@ -16,7 +16,7 @@ import (
 // judge holds the actor of a random world to the promises. It sees the writes and the outcome, and nothing of how they were decided.
 type judge struct {
 	world   *randomWorld
-	desired *engine.Desired
+	desired *intent.Desired
 	// first is the history that the actor found, and history what that has become.
 	first, history record.History
 	// mayTouch says that the release is the actor's, or free for it to take.
@@ -42,7 +42,7 @@ func newJudge(w *randomWorld) *judge {
 	if head := j.first.Head(); head != nil && head.Busy() && !j.holds(head) {
 		written := w.look(recordRef(head.Number)).Written
 		if head.Journal == nil {
-			j.othersUntil = written.Add(engine.DefaultStalePendingAfter)
+			j.othersUntil = written.Add(intent.DefaultStalePendingAfter)
 		} else if head.Journal.Holder.Name != "" {
 			j.othersUntil = written.Add(20 * time.Second)
 		}
@@ -161,14 +161,14 @@ func isUninstall(revision *record.Revision) bool {
 func (j *judge) conclude() {
 	outcome, head := j.world.actor.outcome, j.history.Head()
 	j.forbid(outcome.Reason == "" || outcome.Message == "", "an outcome that names no cause")
-	switch outcome.State {
-	case engine.Suspended:
+	switch outcome.Condition {
+	case intent.Suspended:
 		j.forbid(j.history.Claim() == us && head.Busy() && j.holds(head) && !head.Journal.HasHook(record.HookStarted), "a suspended release that locks Helm out")
-	case engine.Gone:
+	case intent.Gone:
 		j.forbid(j.desired.Deletion == nil, "a release gone unasked")
-		j.forbid(outcome.Reason == engine.ReasonUninstalled && head != nil, "an uninstall that leaves records")
-		j.forbid(outcome.Reason == engine.ReasonGaveUp && j.desired.Deletion != nil && j.desired.Deletion.Retries == nil, "giving up unasked")
-	case engine.Ready:
+		j.forbid(outcome.Reason == intent.ReasonUninstalled && head != nil, "an uninstall that leaves records")
+		j.forbid(outcome.Reason == intent.ReasonGaveUp && j.desired.Deletion != nil && j.desired.Deletion.Retries == nil, "giving up unasked")
+	case intent.Ready:
 		j.forbid(head == nil || !head.Deployed() || head.Journal.Inputs.Chart != j.world.wanted.journal.Inputs.Chart, "Ready, short of the spec")
 		j.forbid(j.revisions > 0 && !slices.ContainsFunc(j.world.cluster.Objects(), hasWantedImage), "Ready, with a revision that was not applied")
 	default:

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/windvane-dev/windvane/internal/apply"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/sandbox/memory"
@@ -95,9 +95,9 @@ func TestFromAnyHistoryThereIsANextStepOrANamedStall(t *testing.T) {
 		return // -run has picked a seed
 	}
 	for _, reason := range []string{
-		engine.ReasonDeployed, engine.ReasonSuspended, engine.ReasonClaimed, engine.ReasonReleaseExists, engine.ReasonChartUnavailable,
-		engine.ReasonHookFailed, engine.ReasonHookUnknown, engine.ReasonHookOverdue, engine.ReasonRolloutFailed, engine.ReasonObjectRefused,
-		engine.ReasonRolledBack, engine.ReasonCancelled, engine.ReasonUninstalled, engine.ReasonOrphaned, engine.ReasonGaveUp,
+		intent.ReasonDeployed, intent.ReasonSuspended, intent.ReasonClaimed, intent.ReasonReleaseExists, intent.ReasonChartUnavailable,
+		intent.ReasonHookFailed, intent.ReasonHookUnknown, intent.ReasonHookOverdue, intent.ReasonRolloutFailed, intent.ReasonObjectRefused,
+		intent.ReasonRolledBack, intent.ReasonCancelled, intent.ReasonUninstalled, intent.ReasonOrphaned, intent.ReasonGaveUp,
 	} {
 		if _, ok := reached.Load(reason); !ok {
 			t.Errorf("no world ended with %s", reason)
@@ -118,7 +118,7 @@ func (w *randomWorld) playOut() string {
 	}
 	// The longest way to a stall is a stale record, a rollout and a rollback.
 	w.settle()
-	for began := time.Now(); w.actor.outcome == nil || w.actor.outcome.State == engine.Working; w.wait(time.Minute) {
+	for began := time.Now(); w.actor.outcome == nil || w.actor.outcome.Condition == intent.Working; w.wait(time.Minute) {
 		if time.Since(began) > time.Hour {
 			judge.fault("a wait that never ends")
 			break
@@ -167,7 +167,7 @@ func (w *randomWorld) drawOtherFrontEnds() {
 	watches, cancelled := w.sometimes(), w.actor.isCommand && w.IntN(3) == 0
 	w.note(fmt.Sprintf("# retries: %d, force: %q, inherited: %t, halts but watches: %t, cancelled: %t", retries, force, inherited, watches, cancelled))
 	plain := w.actor.desired
-	w.actor.desired = func() *engine.Desired {
+	w.actor.desired = func() *intent.Desired {
 		desired := plain()
 		if w.actor.isCommand {
 			desired.Cancelled = cancelled
@@ -175,10 +175,10 @@ func (w *randomWorld) drawOtherFrontEnds() {
 		}
 		desired.Operation.Retries, desired.Force, desired.Adopt.Inherited = retries, force, inherited
 		if watches {
-			desired.Operation.WithoutRollback = engine.HaltButWatch
+			desired.Operation.WithoutRollback = intent.HaltButWatch
 		}
-		if watches && desired.Operation.OnFailure == engine.Halt {
-			desired.Operation.OnFailure = engine.HaltButWatch
+		if watches && desired.Operation.OnFailure == intent.Halt {
+			desired.Operation.OnFailure = intent.HaltButWatch
 		}
 		return desired
 	}
@@ -221,7 +221,7 @@ func (w *randomWorld) drawJournal(from version) *record.Journal {
 		Attempts: w.IntN(4), Abandoned: w.sometimes(), Retry: oneOf(w, "", "again"), Inventory: oneOf(w, nil, from.journal.Inventory),
 	}
 	if w.IntN(2) == 0 {
-		reason := oneOf(w, engine.ReasonHookFailed, engine.ReasonRolloutFailed, engine.ReasonObjectRefused)
+		reason := oneOf(w, intent.ReasonHookFailed, intent.ReasonRolloutFailed, intent.ReasonObjectRefused)
 		journal.Failure = &record.Failure{Reason: reason, Message: "it failed.", At: time.Now()}
 	}
 	if w.IntN(2) == 0 {

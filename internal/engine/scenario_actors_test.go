@@ -13,7 +13,7 @@ import (
 
 	"github.com/windvane-dev/windvane/api/v1alpha1"
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/frontend/release"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
@@ -25,7 +25,7 @@ var releaseKind = v1alpha1.GroupVersion.WithKind("Release")
 type owner struct {
 	actor
 	object v1alpha1.Release
-	memo   engine.Memo
+	memo   intent.Memo
 }
 
 func (o *owner) ref() kube.Ref { return kube.NewRef(releaseKind, namespace, o.name) }
@@ -39,13 +39,13 @@ func (w *world) owner(name string) *owner {
 	o := &owner{actor: actor{name: name}}
 	o.object.ObjectMeta = metav1.ObjectMeta{Name: name, Namespace: namespace, UID: types.UID(fmt.Sprint("release-", w.serial)), Annotations: map[string]string{}}
 	o.object.Spec.ReleaseName = shop.Name
-	o.desired = func() *engine.Desired { return w.describe(o) }
-	o.stepped = func(outcome engine.Outcome) bool {
+	o.desired = func() *intent.Desired { return w.describe(o) }
+	o.stepped = func(outcome intent.Outcome) bool {
 		o.memo = outcome.Memo
-		if outcome.State == engine.Gone {
+		if outcome.Condition == intent.Gone {
 			w.remove(o.ref())
 		}
-		return outcome.State != engine.Gone
+		return outcome.Condition != intent.Gone
 	}
 	w.owners[name], w.actors = o, append(w.actors, &o.actor)
 	w.editSpec(o, "{}")
@@ -70,9 +70,9 @@ func (w *world) editSpec(o *owner, patch string) {
 }
 
 // describe does for a Release what the controller does, with the front end's own reading of the spec.
-func (w *world) describe(o *owner) *engine.Desired {
+func (w *world) describe(o *owner) *intent.Desired {
 	object := &o.object
-	pass := controller.Pass{Object: object, Desired: engine.Desired{
+	pass := controller.Pass{Object: object, Desired: intent.Desired{
 		Owner:    record.NewOwner(releaseKind.GroupKind(), namespace, o.name),
 		Holder:   record.Holder{ID: string(object.UID), Generation: object.Generation},
 		Retry:    object.Annotations[controller.RetryAnnotation],
@@ -81,7 +81,7 @@ func (w *world) describe(o *owner) *engine.Desired {
 	}}
 	desired := &pass.Desired
 	if since := object.DeletionTimestamp; since != nil {
-		desired.Deletion = &engine.Deletion{Since: since.Time}
+		desired.Deletion = &intent.Deletion{Since: since.Time}
 	}
 	w.must(release.Describe(object, desired))
 	if desired.Deletion != nil {
@@ -95,32 +95,32 @@ func (w *world) describe(o *owner) *engine.Desired {
 }
 
 // remedies stand for the commands that a front end offers.
-var remedies = engine.Remedies{Retry: "RETRY", Adopt: "ADOPT", Recreate: "RECREATE", SkipWait: "SKIP-WAIT", SkipDeleteHooks: "SKIP-HOOKS", GiveUp: "GIVE-UP"}
+var remedies = intent.Remedies{Retry: "RETRY", Adopt: "ADOPT", Recreate: "RECREATE", SkipWait: "SKIP-WAIT", SkipDeleteHooks: "SKIP-HOOKS", GiveUp: "GIVE-UP"}
 
 // runCommand starts `windvane deploy` or `windvane uninstall`. It has no Lease, and so shows by a heartbeat that it lives.
 func (w *world) runCommand(c *command) {
 	w.serial++
-	desired := engine.Desired{Release: shop, Holder: record.Holder{ID: fmt.Sprint("command-", w.serial), Name: c.name}, Remedies: remedies}
-	desired.Operation = engine.Operation{
-		Timeout: engine.DefaultTimeout, HookTimeout: engine.DefaultTimeout, Wait: true, OnFailure: engine.Halt, WithoutRollback: engine.Halt,
+	desired := intent.Desired{Release: shop, Holder: record.Holder{ID: fmt.Sprint("command-", w.serial), Name: c.name}, Remedies: remedies}
+	desired.Operation = intent.Operation{
+		Timeout: intent.DefaultTimeout, HookTimeout: intent.DefaultTimeout, Wait: true, OnFailure: intent.Halt, WithoutRollback: intent.Halt,
 	}
-	desired.StalePendingAfter, desired.MaxHistory = engine.DefaultStalePendingAfter, engine.DefaultMaxHistory
+	desired.StalePendingAfter, desired.MaxHistory = intent.DefaultStalePendingAfter, intent.DefaultMaxHistory
 	flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
 	atomic := flags.Bool("atomic", false, "")
 	flags.BoolVar(&desired.Operation.SkipHooks, "no-hooks", false, "")
 	giveUpAfter := flags.Duration("give-up-after", 0, "")
 	w.must(flags.Parse(c.args))
 	if *atomic {
-		desired.Operation.OnFailure = engine.RollBack
+		desired.Operation.OnFailure = intent.RollBack
 	}
 	if c.name == "uninstall" {
-		desired.Deletion = &engine.Deletion{Since: time.Now(), GiveUpAfter: *giveUpAfter}
+		desired.Deletion = &intent.Deletion{Since: time.Now(), GiveUpAfter: *giveUpAfter}
 	} else {
 		w.chart.supply(&desired, nil)
 	}
 	w.actors = append(w.actors, &actor{
 		name: c.name, isCommand: true,
-		desired: func() *engine.Desired { return &desired },
-		stepped: func(outcome engine.Outcome) bool { return outcome.State == engine.Working },
+		desired: func() *intent.Desired { return &desired },
+		stepped: func(outcome intent.Outcome) bool { return outcome.Condition == intent.Working },
 	})
 }

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/sandbox/memory"
 	"github.com/windvane-dev/windvane/internal/source"
@@ -40,11 +40,11 @@ func (w *world) newChart(version string, lines []string) *testChart {
 	return &testChart{Chart: chart, version: version, lines: lines}
 }
 
-func (c *testChart) supply(desired *engine.Desired, values map[string]any) {
+func (c *testChart) supply(desired *intent.Desired, values map[string]any) {
 	desired.Source, desired.Values = "shop-"+c.version, map[string]any{}
 	maps.Copy(desired.Values, values)
 	if c.unavailable {
-		desired.Obstacle = &engine.Obstacle{Reason: engine.ReasonChartUnavailable, Message: "The repository is down.", Stalled: true}
+		desired.Obstacle = &intent.Obstacle{Reason: intent.ReasonChartUnavailable, Message: "The repository is down.", Stalled: true}
 	} else {
 		desired.Chart = c.Chart
 	}

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/sandbox/memory"
@@ -94,7 +94,7 @@ func (t *transcript) noteRefusal(request memory.Request, err error) {
 	}
 }
 
-func (t *transcript) noteEvents(events []engine.Event) {
+func (t *transcript) noteEvents(events []intent.Event) {
 	for _, event := range events {
 		t.note("  event " + event.Reason + ": " + event.Message)
 	}
@@ -104,7 +104,7 @@ func (t *transcript) noteOutcome(a *actor) {
 	if a.outcome == nil {
 		return
 	}
-	text := fmt.Sprintf("%s: %s, %s: %s", a.name, a.outcome.State, a.outcome.Reason, a.outcome.Message)
+	text := fmt.Sprintf("%s: %s, %s: %s", a.name, a.outcome.Condition, a.outcome.Reason, a.outcome.Message)
 	if t.told[a.name] != text || a.ended {
 		t.told[a.name] = text
 		t.note(strings.ReplaceAll(text, "\n  ", "\n    "))

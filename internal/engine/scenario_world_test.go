@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/render"
@@ -49,19 +50,19 @@ type world struct {
 // actor is a process that steps the engine, as the controller does for one Release, or as a command does.
 type actor struct {
 	name    string
-	desired func() *engine.Desired
+	desired func() *intent.Desired
 	// stepped is told of each outcome, and reports whether the actor goes on.
-	stepped   func(engine.Outcome) bool
+	stepped   func(intent.Outcome) bool
 	isCommand bool
 	ended     bool
 
 	// step and kill are nil while the process is down.
-	step  func() (_ engine.Outcome, killed bool)
+	step  func() (_ intent.Outcome, killed bool)
 	kill  context.CancelFunc
 	woken atomic.Bool
 	// due is when the last outcome asked for the next step, if it did.
 	due     time.Time
-	outcome *engine.Outcome
+	outcome *intent.Outcome
 }
 
 // fault has the cluster refuse some of Windvane's requests.
@@ -176,7 +177,7 @@ func (w *world) start(a *actor) {
 	ctx, kill := context.WithCancel(w.t.Context())
 	driver := engine.New(render.NewInProcess()).NewDriver()
 	view := kube.NewWatcher(func() { a.woken.Store(true) }).View(w.connect(ctx, a.name))
-	a.kill, a.step = kill, func() (engine.Outcome, bool) {
+	a.kill, a.step = kill, func() (intent.Outcome, bool) {
 		defer view.Watcher.Sweep()
 		return driver.Step(ctx, view, a.desired()), ctx.Err() != nil
 	}

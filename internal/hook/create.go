@@ -22,14 +22,19 @@ func (r *Runner) token(run record.HookRun) string {
 	return r.Target.HookRun(fmt.Sprintf("%s/%s/%d/%d", r.Record, run.Event, run.Step, run.Attempt))
 }
 
-// create makes a step's object, or finds that this very run has made it, and fills run in.
-func (r *Runner) create(ctx context.Context, step Step, run *record.HookRun) error {
-	token := r.token(*run)
-	object := step.Object.Clone()
+// objectOf returns what a run of a step writes.
+func (r *Runner) objectOf(step Step, run record.HookRun) *apply.Object {
+	token, object := r.token(run), step.Object.Clone()
 	object.GenerateName(token)
 	// The garbage collector would take a delete hook from an owner that is being deleted.
 	r.Target.Mark(object, step.Event != helmrelease.HookPreDelete && step.Event != helmrelease.HookPostDelete)
 	object.Set(token, "metadata", "annotations", kube.HookRunAnnotation)
+	return object
+}
+
+// create makes a step's object, or finds that this very run has made it, and fills run in.
+func (r *Runner) create(ctx context.Context, step Step, run *record.HookRun) error {
+	object := r.objectOf(step, *run)
 	run.Ref = object.Ref
 	run.Cleanup = record.HookCleanup{OnSuccess: step.hasPolicy(helmrelease.HookSucceeded), OnFailure: step.hasPolicy(helmrelease.HookFailed)}
 	if object.Ref.RunsOnce() {
@@ -79,12 +84,7 @@ func (r *Runner) place(ctx context.Context, step Step, object *apply.Object, run
 		case err != nil:
 			return nil, err
 		case chosen == overwrite:
-			written, err := r.Target.Put(ctx, object, live)
-			if apply.HoldsData(ref) && kube.IsDenied(err, "patch") { // Helm would have deleted it, and needs no such right
-				r.Reused(ref)
-				return live, nil
-			}
-			return written, err
+			return r.overwrite(ctx, object, live)
 		case chosen == reuse:
 			r.Reused(ref)
 			return live, nil
@@ -97,4 +97,33 @@ func (r *Runner) place(ctx context.Context, step Step, object *apply.Object, run
 		live = nil
 	}
 	return nil, cmp.Or[error](err, &kube.Wait{For: "the earlier " + ref.String() + " to be deleted", Poll: foreignPoll})
+}
+
+func (r *Runner) overwrite(ctx context.Context, object *apply.Object, live *kube.Live) (*kube.Live, error) {
+	written, err := r.Target.Put(ctx, object, live)
+	if apply.HoldsData(object.Ref) && kube.IsDenied(err, "patch") { // Helm would have deleted it, and needs no such right
+		r.Reused(object.Ref)
+		return live, nil
+	}
+	return written, err
+}
+
+// Try asks whether a step's object would be accepted, as the chart has it. With withNamesake,
+// it also tries what would be done to an object that has its name now. t must be dry-running.
+func Try(ctx context.Context, t *apply.Target, step Step, withNamesake bool) error {
+	r := &Runner{Target: t, Reused: func(kube.Ref) {}}
+	object := r.objectOf(step, record.HookRun{Event: step.Event, Step: step.Index})
+	namesake, err := t.TryCreating(ctx, object)
+	if err != nil || namesake == nil || !withNamesake {
+		return apply.Explain(object.Ref, err)
+	}
+	chosen, err := r.treatmentOf(ctx, step, object.Ref, namesake)
+	switch {
+	case err != nil:
+	case chosen == overwrite:
+		_, err = r.overwrite(ctx, object, namesake)
+	case chosen == replace:
+		err = t.View.Delete(ctx, object.Ref, namesake)
+	}
+	return apply.Explain(object.Ref, err)
 }

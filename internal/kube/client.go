@@ -28,6 +28,8 @@ const (
 type Client struct {
 	*Cluster
 	Account Account
+	// DryRunning makes each Write and deletion a dry run.
+	DryRunning bool
 }
 
 func (c *Client) request(verb string, resource Resource, namespace string) *rest.Request {
@@ -216,7 +218,14 @@ func (c *Client) writeRequest(ctx context.Context, ref Ref, w Write) (*rest.Requ
 // Write changes an object and returns what it has become.
 func (c *Client) Write(ctx context.Context, ref Ref, w Write) (live *Live, err error) {
 	err = c.sendWrite(ctx, ref, w, func(req *rest.Request, resource Resource) (err error) {
-		live, _, err = c.sendForLive(ctx, req, resource)
+		if !c.DryRunning {
+			live, _, err = c.sendForLive(ctx, req, resource)
+			return err
+		}
+		body, err := send(ctx, req.Param("dryRun", metav1.DryRunAll))
+		if err == nil {
+			live, err = decodeLive(resource.Kind, body)
+		}
 		return err
 	})
 	return live, err
@@ -275,6 +284,9 @@ func (c *Client) DeleteUnchanged(ctx context.Context, ref Ref, live *Live) error
 }
 
 func (c *Client) delete(ctx context.Context, ref Ref, live *Live, how metav1.DeleteOptions) error {
+	if c.DryRunning {
+		how.DryRun = []string{metav1.DryRunAll}
+	}
 	options, err := json.Marshal(how)
 	if err != nil {
 		return err
@@ -282,11 +294,17 @@ func (c *Client) delete(ctx context.Context, ref Ref, live *Live, how metav1.Del
 	req, resource, err := c.objectRequest(ctx, http.MethodDelete, ref)
 	var body []byte
 	if err == nil {
+		if c.DryRunning { // the API server reads the body, but audit logs and proxies show only the URL
+			req.Param("dryRun", metav1.DryRunAll)
+		}
 		body, err = send(ctx, req.SetHeader("Accept", acceptObject).Body(options))
 	}
 	replaced := apierrors.IsConflict(err) && how.Preconditions.ResourceVersion == nil
 	if err != nil && !IsGone(err) && !replaced {
 		return fmt.Errorf("deleting %s: %w", ref, err)
+	}
+	if c.DryRunning {
+		return nil
 	}
 	// The answer is a Status, or the object; that still exists if it has a deletion timestamp.
 	if left, err := decodeLive(resource.Kind, body); err == nil && left.Deleting {

@@ -179,6 +179,15 @@ func (c *Cluster) Locate(ctx context.Context, ref Ref) (Resource, error) {
 	})
 }
 
+// IsNamespaced reports whether an object lives in a namespace. One of a kind that is not served is taken to.
+func (c *Cluster) IsNamespaced(ctx context.Context, ref Ref) (bool, error) {
+	resource, err := c.Locate(ctx, ref)
+	if IsGone(err) {
+		return true, nil
+	}
+	return resource.Namespaced, err
+}
+
 func (c *Cluster) find(ctx context.Context, kind schema.GroupVersionKind, look func(*Discovery) (Resource, bool)) (Resource, error) {
 	if resource, ok := look(c.discovery.current.Load()); ok {
 		return resource, nil

@@ -114,6 +114,12 @@ func (h History) Installed() History {
 	return h[slices.Index(h, ended)+1:]
 }
 
+// UpgradeBase returns the revision whose manifest and values Helm would upgrade from, or nil.
+func (h History) UpgradeBase() *Revision {
+	installed := h.Installed()
+	return cmp.Or(installed.LastDeployed(), installed.Head())
+}
+
 // InEffect returns the revisions that together name every object that the
 // release may have in the cluster. They go back to the last deployed one, or to
 // a later one whose journal has taken stock of those before it.

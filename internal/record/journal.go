@@ -316,8 +316,8 @@ type HookCleanup struct {
 	TTL       *int64 `json:"ttl,omitempty"`
 }
 
-// Untidy reports whether a failed hook's cleanup is still to be done.
-func (j *Journal) Untidy() bool {
+// NeedsHookCleanup reports whether a failed hook's cleanup is still to be done.
+func (j *Journal) NeedsHookCleanup() bool {
 	return slices.ContainsFunc(j.Hooks, func(run HookRun) bool { return run.State == HookFailed && run.Cleanup != HookCleanup{} })
 }
 

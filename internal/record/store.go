@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,6 +66,15 @@ func (s Store) Read(ctx context.Context, revision *Revision) (*Payload, error) {
 		return nil, ErrStale
 	}
 	return DecodePayload(secret.Data[payloadKey])
+}
+
+// ReadWhole returns a revision's whole record, which holds secrets.
+func (s Store) ReadWhole(ctx context.Context, revision *Revision) (*helmrelease.Release, error) {
+	payload, err := s.Read(ctx, revision)
+	if err != nil {
+		return nil, err
+	}
+	return payload.Release()
 }
 
 // Create writes a new record from payload and the revision's owner and journal.

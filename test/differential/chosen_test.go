@@ -149,7 +149,8 @@ func (c *comparison) isDataOfLeavingWorkload(name string) bool {
 	if name == databaseClaim {
 		return c.leaves(database)
 	}
-	return name == secret && c.leaves(secret) && slices.ContainsFunc(c.cast(), func(workload string) bool {
+	secretLeaves := c.step.action == deploy && c.former.has(secret) && !c.former[secret].isHook() && !c.step.chart.has(secret)
+	return name == secret && secretLeaves && slices.ContainsFunc(c.cast(), func(workload string) bool {
 		hasClaim := before[workload].mounts(claim) || before[workload].refersTo("volumeClaimTemplates[0].metadata.name", "data")
 		return c.leaves(workload) && hasClaim && before[workload].refersTo(".secretRef.name", secret)
 	})

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/windvane-dev/windvane/api/v1alpha1"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
 	"github.com/windvane-dev/windvane/test/harness"
 )
@@ -34,7 +34,7 @@ func TestAReleaseThatCannotBeDecodedStallsAloneAndIsDeletedAsItAsks(t *testing.T
 	s := newScenario(t)
 	c := s.StartController()
 	// More revisions than the default keeps: that must not stand in for the number that cannot be read.
-	history := append(slices.Repeat([]string{"superseded"}, engine.DefaultMaxHistory), "deployed")
+	history := append(slices.Repeat([]string{"superseded"}, intent.DefaultMaxHistory), "deployed")
 	for i := range history {
 		s.app("kept", "deletion: {policy: Orphan}", "maxHistory: 0", fmt.Sprintf("values: {message: m%d}", i))
 		s.AwaitReady("kept")

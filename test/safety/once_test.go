@@ -113,7 +113,7 @@ func TestAFailedDeleteHookThatIsAllowedOneTryIsNotRunAgain(t *testing.T) {
 func TestAJobOfTheManifestIsMadeOnceWhateverItsTTLDoes(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.ask(shop, chart(job("", "ttlSecondsAfterFinished: 0"), refused))
+	w.ask(shop, chart(job("", "ttlSecondsAfterFinished: 0"), refused), "preflight: false")
 	w.AwaitStalled(shop, "ObjectRefused")
 	w.AwaitStarts("migrate", 1)
 	w.AwaitGone("migrate", &batchv1.Job{})

@@ -382,6 +382,12 @@ spec:
                   - patch
                   type: object
                 type: array
+              preflight:
+                default: true
+                description: Preflight dry-runs all of a revision's changes before
+                  a Job or Pod runs or a CRD changes, and makes none if one would
+                  be refused.
+                type: boolean
               pruneData:
                 description: |-
                   PruneData allows deleting a PersistentVolumeClaim, PersistentVolume, CRD or Namespace that leaves the chart,

@@ -1,4 +1,4 @@
-// Package diff turns the engine's preview into a report that holds no secret.
+// Package diff turns a plan's diff into a report that holds no secret.
 package diff
 
 import (
@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/windvane-dev/windvane/internal/cli/term"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/plan"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -39,6 +39,8 @@ type Report struct {
 	Hooks      []Hook   `json:"hooks"`
 	// Warnings say what was left unchecked.
 	Warnings []string `json:"warnings,omitempty"`
+
+	refusals map[kube.Ref]string
 }
 
 // Object is an object that would be created, changed, pruned, or kept though it has left the chart.
@@ -48,6 +50,8 @@ type Object struct {
 	Kind       string `json:"kind"`
 	Namespace  string `json:"namespace,omitempty"`
 	Name       string `json:"name"`
+	// Recreated says that it would be deleted and made again.
+	Recreated bool `json:"recreated,omitempty"`
 	// Reason is why it would be kept.
 	Reason string `json:"reason,omitempty"`
 	// Diff is the hunks of a unified diff.
@@ -60,17 +64,27 @@ type Object struct {
 type Hook struct {
 	Event  string `json:"event"`
 	Object string `json:"object"`
+	// Refusal is why the API server would refuse it.
+	Refusal string `json:"refusal,omitempty"`
 }
 
 // New returns the report on a preview, whose bodies it changes.
-func New(release kube.Release, preview *engine.Preview) (*Report, error) {
+func New(release kube.Release, preview *plan.Diff) (*Report, error) {
 	r := &Report{
-		Name: release.Name, Namespace: release.Namespace, Action: preview.Action, Revision: preview.Revision, Resumes: preview.Resumes,
+		Name: release.Name, Namespace: release.Namespace, Action: preview.Action, Revision: preview.Number, Resumes: preview.Recorded != nil && preview.Action != "",
 		NeedsRetry: preview.NeedsRetry, Objects: []Object{}, Hooks: []Hook{}, Warnings: preview.Warnings,
 	}
-	r.add(create, preview.Definitions.Missing...)
-	r.add(change, preview.Definitions.Outdated...)
 	masker := newMasker(preview)
+	r.refusals = map[kube.Ref]string{}
+	for ref, refusal := range preview.Refusals {
+		r.refusals[ref] = masker.secrets.Apply(refusal)
+	}
+	for _, crd := range preview.CRDs.Missing {
+		r.add(create, crd.Ref)
+	}
+	for _, crd := range preview.CRDs.Outdated {
+		r.add(change, crd.Ref)
+	}
 	for i := range preview.Applied {
 		if err := r.addApplied(&preview.Applied[i], masker); err != nil {
 			return nil, err
@@ -81,32 +95,35 @@ func New(release kube.Release, preview *engine.Preview) (*Report, error) {
 		r.add(keep, kept.Ref)
 		r.Objects[len(r.Objects)-1].Reason = kept.Why
 	}
-	for _, step := range preview.Hooks {
-		r.Hooks = append(r.Hooks, Hook{step.Event.String(), step.Object.Ref.String()})
+	for _, step := range preview.HooksToRun(slices.Concat(preview.Pre, preview.Post)) {
+		r.Hooks = append(r.Hooks, Hook{step.Event.String(), step.Object.Ref.String(), r.refusals[step.Object.Ref]})
 	}
 	return r, nil
 }
 
 func (r *Report) add(action string, refs ...kube.Ref) {
 	for _, ref := range refs {
-		r.Objects = append(r.Objects, Object{Action: action, APIVersion: ref.GVK().GroupVersion().String(), Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name})
+		r.Objects = append(r.Objects, Object{
+			Action: action, APIVersion: ref.GVK().GroupVersion().String(), Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Refusal: r.refusals[ref],
+		})
 	}
 }
 
-func (r *Report) addApplied(applied *engine.ObjectPreview, masker *masker) error {
+func (r *Report) addApplied(applied *plan.ObjectDiff, masker *masker) error {
 	dropCopies(applied.Before)
 	dropCopies(applied.After)
 	switch {
 	case applied.Live == nil:
 		r.add(create, applied.Ref)
-	case applied.Refusal == "" && reflect.DeepEqual(applied.Before, applied.After):
+	case r.refusals[applied.Ref] == "" && reflect.DeepEqual(applied.Before, applied.After):
 		r.Unchanged++
 		return nil
 	default:
 		r.add(change, applied.Ref)
 	}
 	object := &r.Objects[len(r.Objects)-1]
-	if object.Refusal = masker.secrets.Apply(applied.Refusal); object.Refusal != "" {
+	object.Recreated = applied.Recreated
+	if object.Refusal != "" {
 		return nil
 	}
 	masker.mask(applied.Ref, applied.Before, applied.After)
@@ -129,7 +146,8 @@ func (r *Report) Differs() bool { return r.Action != "" || len(r.Objects) > 0 }
 
 // Refused reports whether the API server would refuse a change.
 func (r *Report) Refused() bool {
-	return slices.ContainsFunc(r.Objects, func(o Object) bool { return o.Refusal != "" })
+	return slices.ContainsFunc(r.Objects, func(o Object) bool { return o.Refusal != "" }) ||
+		slices.ContainsFunc(r.Hooks, func(h Hook) bool { return h.Refusal != "" })
 }
 
 // Text returns the diffs, the hooks and a summary.
@@ -142,6 +160,7 @@ func (r *Report) Text(out term.Stream) string {
 	}
 	for _, hook := range r.Hooks {
 		text.WriteString(out.Paint(term.Bold, fmt.Sprintf("run %s hook %s", hook.Event, hook.Object)) + "\n")
+		text.WriteString(refusalText(out, hook.Refusal))
 	}
 	for _, warning := range r.Warnings {
 		text.WriteString(out.Paint(term.Faint, warning) + "\n")
@@ -167,12 +186,12 @@ func (o *Object) text(out term.Stream) string {
 	title := o.Action + " " + kube.Ref{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}.String()
 	if o.Action == keep {
 		title += ", which has left the chart (" + o.Reason + ")"
+	} else if o.Recreated {
+		title += ", by deleting it and making it again"
 	}
 	var text strings.Builder
 	text.WriteString(out.Paint(term.Bold, title) + "\n")
-	if o.Refusal != "" {
-		text.WriteString(out.Paint(term.Red, "This would fail: "+o.Refusal) + "\n\n")
-	}
+	text.WriteString(refusalText(out, o.Refusal))
 	styles := map[byte]term.Style{'+': term.Green, '-': term.Red, '@': term.Cyan}
 	for line := range strings.Lines(o.Diff) {
 		text.WriteString(out.Paint(styles[line[0]], strings.TrimSuffix(line, "\n")) + "\n")
@@ -181,4 +200,11 @@ func (o *Object) text(out term.Stream) string {
 		text.WriteString("\n")
 	}
 	return text.String()
+}
+
+func refusalText(out term.Stream, refusal string) string {
+	if refusal == "" {
+		return ""
+	}
+	return out.Paint(term.Red, "This would fail: "+refusal) + "\n\n"
 }

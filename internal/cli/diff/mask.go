@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/plan"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/redact"
 )
@@ -19,8 +19,8 @@ var secretKey = regexp.MustCompile(`(?i)(password|passwd|passphrase|token|(api|s
 
 type masker struct{ secrets redact.Set }
 
-func newMasker(preview *engine.Preview) *masker {
-	m := &masker{preview.Secrets}
+func newMasker(preview *plan.Diff) *masker {
+	m := &masker{*preview.Secrets}
 	for _, values := range preview.Values {
 		visit(values, "", func(key string, leaf any) any {
 			if secretKey.MatchString(key) {

@@ -14,7 +14,7 @@ import (
 	"github.com/windvane-dev/windvane/api/v1alpha1"
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/frontend/release"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
@@ -90,7 +90,7 @@ func (f *File) inputsFor(client *kube.Client, namespace string) controller.Input
 
 // Describe returns what the controller would want for one of the file's Releases after `kubectl apply`, were it not
 // suspended. Secrets and ConfigMaps that the file lacks are read from the cluster, with client's rights.
-func (f *File) Describe(ctx context.Context, client *kube.Client, fetcher *source.Fetcher, given *apply.Object) (*engine.Desired, error) {
+func (f *File) Describe(ctx context.Context, client *kube.Client, fetcher *source.Fetcher, given *apply.Object) (*intent.Desired, error) {
 	text, err := applied(ctx, client, given)
 	if err != nil {
 		return nil, err
@@ -104,7 +104,7 @@ func (f *File) Describe(ctx context.Context, client *kube.Client, fetcher *sourc
 		return nil, errors.New("spec.kubeConfig sends the release to another cluster, which diff does not follow")
 	}
 	kind := release.FrontEnd{}.Kind()
-	desired := &engine.Desired{Owner: record.NewOwner(kind.GroupKind(), object.Namespace, object.Name)}
+	desired := &intent.Desired{Owner: record.NewOwner(kind.GroupKind(), object.Namespace, object.Name)}
 	desired.Remedies.Adopt = "set spec.adopt"
 	if err := release.Describe(object, desired); err != nil {
 		return nil, err

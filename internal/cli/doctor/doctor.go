@@ -1,5 +1,5 @@
-// Package doctor examines the records of many releases with the engine's
-// diagnosis, and repairs them after saving a copy.
+// Package doctor examines the records of many releases with package
+// internal/doctor, and repairs them after saving a copy.
 package doctor
 
 import (
@@ -14,7 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/windvane-dev/windvane/internal/cli/subject"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/doctor"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -27,10 +28,9 @@ const (
 
 // Doctor examines releases.
 type Doctor struct {
-	Engine *engine.Engine
-	View   *kube.View
+	View *kube.View
 	// Policy holds StalePendingAfter, and MaxHistory: how many revisions are too many.
-	Policy engine.Policy
+	Policy intent.Policy
 }
 
 // Examine diagnoses the releases in scope, where an empty name or namespace stands for all. It writes nothing.
@@ -56,7 +56,7 @@ func (d *Doctor) Examine(ctx context.Context, scope kube.Release) (*Report, erro
 // patient is a release and what its records hold.
 type patient struct {
 	*subject.Subject
-	facts map[int]engine.RecordFacts
+	facts map[int]doctor.RecordFacts
 }
 
 // gather reads the records by pages, twice: the metadata says which manifests are worth parsing.
@@ -72,8 +72,8 @@ func (d *Doctor) gather(ctx context.Context, scope kube.Release) ([]*patient, er
 	}
 	patients, entries := make([]*patient, len(subjects)), map[recordVersion]entry{}
 	for i, found := range subjects {
-		patients[i] = &patient{found, map[int]engine.RecordFacts{}}
-		base := engine.UpgradeBase(found.History)
+		patients[i] = &patient{found, map[int]doctor.RecordFacts{}}
+		base := found.History.UpgradeBase()
 		for _, r := range found.History {
 			entries[recordVersion{string(r.Live.UID), r.Live.ResourceVersion}] = entry{patients[i], r.Number, r == base}
 		}
@@ -81,7 +81,7 @@ func (d *Doctor) gather(ctx context.Context, scope kube.Release) ([]*patient, er
 	var mu sync.Mutex
 	return patients, d.eachRecord(ctx, scope, func(version recordVersion, data []byte) {
 		if e, known := entries[version]; known {
-			facts := engine.ReadFacts(data, e.isBase)
+			facts := doctor.ReadFacts(data, e.isBase)
 			mu.Lock()
 			defer mu.Unlock()
 			e.facts[e.number] = facts
@@ -134,8 +134,8 @@ func (d *Doctor) diagnose(ctx context.Context, p *patient) *Release {
 }
 
 // diagnoseSettled reads again a release that has changed meanwhile. It returns nil for one that has gone.
-func (d *Doctor) diagnoseSettled(ctx context.Context, p *patient) (*engine.Diagnosis, error) {
-	desired := &engine.Desired{Release: p.Release, Policy: d.Policy}
+func (d *Doctor) diagnoseSettled(ctx context.Context, p *patient) (*doctor.Diagnosis, error) {
+	desired := &intent.Desired{Release: p.Release, Policy: d.Policy}
 	for range looks {
 		if p.History.Head().Busy() { // its hooks may run in another namespace than that of its records
 			if err := subject.Locate(ctx, d.View, desired, p.History); err != nil {
@@ -143,7 +143,7 @@ func (d *Doctor) diagnoseSettled(ctx context.Context, p *patient) (*engine.Diagn
 			}
 		}
 		if len(p.facts) == len(p.History) {
-			diagnosis, err := d.Engine.NewDriver().Diagnose(ctx, d.View, desired, p.History, p.facts)
+			diagnosis, err := doctor.Diagnose(ctx, d.View, desired, p.History, p.facts)
 			if !errors.Is(err, record.ErrStale) {
 				return diagnosis, err
 			}

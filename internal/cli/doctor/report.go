@@ -6,7 +6,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/cli/suggest"
 	"github.com/windvane-dev/windvane/internal/cli/term"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/doctor"
 )
 
 // Report is what was found, and fixed.
@@ -30,12 +30,12 @@ type Release struct {
 	// Error is why it could not be examined or repaired.
 	Error string `json:"error,omitempty"`
 
-	diagnosis *engine.Diagnosis
+	diagnosis *doctor.Diagnosis
 }
 
 // Finding is one of the engine's, and whether it has been repaired.
 type Finding struct {
-	engine.Finding
+	doctor.Finding
 	Fixed bool `json:"fixed"`
 }
 

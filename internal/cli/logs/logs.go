@@ -17,7 +17,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/cli/progress"
 	"github.com/windvane-dev/windvane/internal/cli/term"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -57,7 +57,7 @@ func (m *Mode) Set(value string) error {
 	return nil
 }
 
-// Follower is an engine.Witness. Its methods are for one goroutine.
+// Follower is an intent.Witness. Its methods are for one goroutine.
 type Follower struct {
 	mode    Mode
 	display *progress.Display
@@ -92,7 +92,7 @@ type choice struct {
 
 func (c choice) wantsAny() bool { return c.live || c.onSuccess || c.onFailure || c.crashes }
 
-func (f *Follower) hookChoice(hook engine.Workload) choice {
+func (f *Follower) hookChoice(hook intent.Workload) choice {
 	switch {
 	case f.mode == None:
 		return choice{}
@@ -102,7 +102,7 @@ func (f *Follower) hookChoice(hook engine.Workload) choice {
 	return choice{onSuccess: hook.Output.OnSuccess, onFailure: hook.Output.OnFailure || f.mode == Failed, most: mostHookLogs}
 }
 
-func (f *Follower) workloadChoice(workload engine.Workload) choice {
+func (f *Follower) workloadChoice(workload intent.Workload) choice {
 	switch {
 	case f.mode != All && f.mode != Failed:
 		return choice{}
@@ -113,7 +113,7 @@ func (f *Follower) workloadChoice(workload engine.Workload) choice {
 }
 
 // Running begins to read a hook's logs.
-func (f *Follower) Running(hook engine.Workload) {
+func (f *Follower) Running(hook intent.Workload) {
 	if f.hooks[hook.UID] != nil || f.ended[hook.UID] {
 		return
 	}
@@ -125,7 +125,7 @@ func (f *Follower) Running(hook engine.Workload) {
 }
 
 // Ended reads what is left of a hook's logs, and shows them if they are wanted.
-func (f *Follower) Ended(ctx context.Context, hook engine.Workload, failed bool) {
+func (f *Follower) Ended(ctx context.Context, hook intent.Workload, failed bool) {
 	if f.ended[hook.UID] {
 		return
 	}
@@ -134,9 +134,9 @@ func (f *Follower) Ended(ctx context.Context, hook engine.Workload, failed bool)
 }
 
 // Unready watches these workloads for crashes, and no others.
-func (f *Follower) Unready(workloads []engine.Workload) {
+func (f *Follower) Unready(workloads []intent.Workload) {
 	for uid, s := range f.workloads {
-		if !slices.ContainsFunc(workloads, func(w engine.Workload) bool { return w.UID == uid }) {
+		if !slices.ContainsFunc(workloads, func(w intent.Workload) bool { return w.UID == uid }) {
 			s.stop()
 			delete(f.workloads, uid)
 		}

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/windvane-dev/windvane/internal/cli/term"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/redact"
 )
@@ -56,7 +56,7 @@ type containerRun struct {
 }
 
 // follow begins to read a workload's logs, if any are wanted.
-func (f *Follower) follow(w engine.Workload, chosen choice) *subject {
+func (f *Follower) follow(w intent.Workload, chosen choice) *subject {
 	s := &subject{choice: chosen, follower: f, ref: w.Ref, uid: w.UID, seen: map[containerRun]bool{}}
 	var watching context.Context
 	s.reading, s.stopReading = context.WithCancel(f.life)

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/windvane-dev/windvane/internal/cli/term"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 )
 
 const (
@@ -157,7 +157,7 @@ func (d *Display) liveLine() string {
 }
 
 // Step tells what a step of the engine did and, unless it was the last, what is waited for.
-func (d *Display) Step(outcome *engine.Outcome, last bool) {
+func (d *Display) Step(outcome *intent.Outcome, last bool) {
 	for _, event := range outcome.Events {
 		_, cause, _ := strings.Cut(event.Message, " failed: ")
 		switch {

@@ -18,6 +18,8 @@ import (
 	"github.com/windvane-dev/windvane/internal/cli/suggest"
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/engine/rules"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -64,7 +66,7 @@ type Status struct {
 	Outcome Outcome `json:"outcome,omitempty"`
 
 	// reported is the state that an object's status gives for its present inputs, be it suspended or not.
-	reported engine.State
+	reported intent.Condition
 }
 
 // List returns the Helm releases and the managing objects of a namespace, or with "" of all.
@@ -148,8 +150,8 @@ func (r *Reader) addHealth(ctx context.Context, s *Status, found *subject.Subjec
 	return false, err
 }
 
-func (r *Reader) desired(ctx context.Context, found *subject.Subject) (*engine.Desired, error) {
-	desired := &engine.Desired{Release: found.Release, Policy: engine.Policy{StalePendingAfter: r.StalePendingAfter}}
+func (r *Reader) desired(ctx context.Context, found *subject.Subject) (*intent.Desired, error) {
+	desired := &intent.Desired{Release: found.Release, Policy: intent.Policy{StalePendingAfter: r.StalePendingAfter}}
 	return desired, subject.Locate(ctx, r.View, desired, found.History)
 }
 
@@ -185,65 +187,62 @@ func (r *Reader) fromObject(ctx context.Context, s *Status, object *subject.Obje
 	state, message := objectState(object)
 	unseen, err := object.UnseenInput(ctx, r.View.Client)
 	if unseen != "" {
-		state, message = engine.Working, "No controller has reported on the change to "+unseen+" yet."
+		state, message = intent.Working, "No controller has reported on the change to "+unseen+" yet."
 	}
 	s.ManagedBy, s.State, s.reported = object.String(), state.String(), state
 	s.Message, s.Next = r.Aim.Split(message)
 	if object.Suspended() {
-		s.State, s.Next = engine.Suspended.String(), append(s.Next, "to resume it: "+r.Aim.Command("windvane resume "+object.Arguments()))
+		s.State, s.Next = intent.Suspended.String(), append(s.Next, "to resume it: "+r.Aim.Command("windvane resume "+object.Arguments()))
 	}
 	return err
 }
 
 // objectState reads the conditions, which count only for the present generation and request to retry.
-func objectState(object *subject.Object) (engine.State, string) {
+func objectState(object *subject.Object) (intent.Condition, string) {
 	conditions := object.Status.Conditions
 	ready := meta.FindStatusCondition(conditions, controller.ConditionReady)
 	switch {
 	case !object.Reported() && object.Dormant():
-		return engine.Suspended, fmt.Sprintf("Nothing is done about generation %d while it is suspended.", object.Metadata.Generation)
+		return intent.Suspended, fmt.Sprintf("Nothing is done about generation %d while it is suspended.", object.Metadata.Generation)
 	case !object.Reported():
-		return engine.Working, fmt.Sprintf("No controller has reported on generation %d yet.", object.Metadata.Generation)
+		return intent.Working, fmt.Sprintf("No controller has reported on generation %d yet.", object.Metadata.Generation)
 	case object.RetryPending():
-		return engine.Working, "No controller has taken up the request to retry yet."
+		return intent.Working, "No controller has taken up the request to retry yet."
 	case meta.IsStatusConditionTrue(conditions, controller.ConditionStalled):
-		return engine.Stalled, meta.FindStatusCondition(conditions, controller.ConditionStalled).Message
+		return intent.Stalled, meta.FindStatusCondition(conditions, controller.ConditionStalled).Message
 	case controller.IsReady(conditions, object.Metadata.Generation):
-		return engine.Ready, ready.Message
+		return intent.Ready, ready.Message
 	}
-	return engine.Working, ready.Message
+	return intent.Working, ready.Message
 }
 
 func (r *Reader) fromRecords(ctx context.Context, s *Status, found *subject.Subject) error {
 	release, head := found.Release, found.History.Head()
-	s.State, s.Message = engine.Stalled.String(), fmt.Sprintf("Revision %d is %s.", head.Number, cmp.Or(head.Status, common.StatusUnknown))
-	var failure *record.Failure
-	if head.Unfinished() {
-		failure = head.Journal.Failure
-	}
-	switch {
-	case failure != nil && head.Journal.Action == record.Uninstall:
-		s.Message, s.Next = failure.Message, []string{"to carry on: run the same windvane uninstall again"}
+	s.State, s.Message = intent.Stalled.String(), fmt.Sprintf("Revision %d is %s.", head.Number, cmp.Or(head.Status, common.StatusUnknown))
+	switch state := rules.StateOf(found.History); {
+	case state == intent.StateUninstalling && head.Journal.Failure != nil:
+		s.Message, s.Next = head.Journal.Failure.Message, []string{"to carry on: run the same windvane uninstall again"}
 		if options := head.Journal.Holder.Options; options != nil {
 			s.Next = []string{"to carry on: " + r.Aim.Command(suggest.Uninstall(release, options))}
 		}
 	case head.Busy():
 		return r.fromActivity(ctx, s, found)
-	case head.Deployed():
-		if s.State = stateDeployed; head.Journal != nil && head.Journal.Action == record.Rollback {
-			s.Message = fmt.Sprintf("Rolled back, as revision %d, because %s", head.Number, head.Journal.Cause)
-		}
-	case head.Status == common.StatusUninstalled:
+	case state == intent.StateDeployed:
+		s.State = stateDeployed
+	case state == intent.StateRolledBack:
+		s.State, s.Message = stateDeployed, rules.DescribeRollback(head)
+	case state == intent.StateAbsent:
 		s.State = stateUninstalled
-	case head.Unfinished():
+	case state == intent.StateAbandoned && head.Status == common.StatusFailed:
+		s.Next = []string{"to go forward: helm upgrade, or windvane deploy"}
+	case state == intent.StateAbandoned:
+		s.Next = []string{"to examine the records: " + r.suggest("doctor", release)}
+	default:
 		s.Message = fmt.Sprintf("The %s of revision %d was left unfinished.", head.Journal.Action, head.Number)
-		if s.Next = []string{"to carry it on: " + r.suggest("retry", release)}; failure != nil {
+		if failure := head.Journal.Failure; failure != nil {
 			s.Message = failure.Message
 		}
-	case head.Status == common.StatusFailed:
-		s.Next = []string{"to go forward: helm upgrade, or windvane deploy"}
-	default:
-		s.Next = []string{"to examine the records: " + r.suggest("doctor", release)}
+		s.Next = []string{"to carry it on: " + r.suggest("retry", release)}
 	}
 	return nil
 }
@@ -257,13 +256,14 @@ func (r *Reader) fromActivity(ctx context.Context, s *Status, found *subject.Sub
 	activity, err := r.Engine.NewDriver().Activity(ctx, r.View, desired, head)
 	switch {
 	case errors.Is(err, record.ErrStale):
-		activity, err = engine.Activity{Live: true, Why: "its record has just changed"}, nil
+		activity, err = rules.Activity{Live: true, Why: "its record has just changed"}, nil
 	case s.ManagedBy != "" && head.Journal != nil && head.Journal.Holder.Name == "":
-		activity = engine.Activity{Live: true, Why: "an object began it"}
+		activity = rules.Activity{Live: true, Why: "an object began it"}
 	}
 	s.Message = fmt.Sprintf("Revision %d is %s: %s.", head.Number, head.Status, activity.Why)
 	if activity.Live {
-		if s.State = engine.Working.String(); head.Journal == nil { // another tool's, which may only seem alive
+		s.State = intent.Working.String()
+		if head.Journal == nil { // another tool's, which may only seem alive
 			s.Next = []string{"if its process is dead: " + r.suggest("doctor", release)}
 		}
 		return err

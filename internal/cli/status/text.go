@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/windvane-dev/windvane/internal/cli/term"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 )
 
 // Table is the statuses of many releases.
@@ -29,7 +29,7 @@ func (t *Table) Text(out term.Stream) string {
 	rows := [][]string{{"NAMESPACE", "NAME", "STATE", "REVISION", "CHART", "MANAGED BY", "UPDATED", "MESSAGE"}}
 	for _, s := range t.Releases {
 		message := s.Message
-		if s.State == engine.Ready.String() || s.State == stateDeployed {
+		if s.State == intent.Ready.String() || s.State == stateDeployed {
 			message = ""
 		}
 		kind, _, _ := strings.Cut(strings.ReplaceAll(s.ManagedBy, " ", "/"), "/")
@@ -55,7 +55,7 @@ func (s *Status) Text(out term.Stream) string {
 	field("Managed by", s.ManagedBy, term.Plain)
 	field("Outcome", string(s.Outcome), term.Bold)
 	field("State", s.State, map[string]term.Style{
-		engine.Ready.String(): term.Green, stateDeployed: term.Green, engine.Stalled.String(): term.Red, stateUnhealthy: term.Red, engine.Working.String(): term.Yellow,
+		intent.Ready.String(): term.Green, stateDeployed: term.Green, intent.Stalled.String(): term.Red, stateUnhealthy: term.Red, intent.Working.String(): term.Yellow,
 	}[s.State])
 	field("Phase", s.Phase, term.Plain)
 	field("Message", s.Message, term.Plain)

@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/windvane-dev/windvane/internal/cli/subject"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -42,7 +42,7 @@ func (r *Reader) Wait(ctx context.Context, found *subject.Subject, timeout time.
 	for now, credible := found, begun; ; {
 		s, err := r.summary(ctx, now)
 		if isOutage(err) && now.Object != nil {
-			s.reported = engine.Working // its inputs could not be checked
+			s.reported = intent.Working // its inputs could not be checked
 		} else if err != nil {
 			return nil, err
 		}
@@ -71,7 +71,7 @@ func (r *Reader) Wait(ctx context.Context, found *subject.Subject, timeout time.
 		if now, err = r.again(ctx, now); err != nil {
 			return nil, err
 		} else if now == nil {
-			return &Status{Name: s.Name, Namespace: s.Namespace, State: engine.Gone.String(), Message: "It has been deleted.", Outcome: Overtaken}, nil
+			return &Status{Name: s.Name, Namespace: s.Namespace, State: intent.Gone.String(), Message: "It has been deleted.", Outcome: Overtaken}, nil
 		}
 	}
 }
@@ -121,19 +121,19 @@ func judge(begun, now *subject.Subject, s *Status) Outcome {
 		return Overtaken
 	case head.Deployed():
 		return Deployed
-	case s.State == engine.Working.String():
+	case s.State == intent.Working.String():
 		return ""
 	}
 	return Failed
 }
 
-func judgeObject(begun, now *subject.Object, state engine.State) Outcome {
+func judgeObject(begun, now *subject.Object, state intent.Condition) Outcome {
 	switch {
 	case now.Metadata.UID != begun.Metadata.UID || now.Metadata.Generation != begun.Metadata.Generation:
 		return Overtaken
-	case state == engine.Ready:
+	case state == intent.Ready:
 		return Deployed
-	case state == engine.Stalled, now.Suspended() && now.Reported(), now.Dormant():
+	case state == intent.Stalled, now.Suspended() && now.Reported(), now.Dormant():
 		return Failed
 	}
 	return ""

@@ -30,6 +30,11 @@ type reportedStatus struct {
 	Chart            string                   `json:"chart"`
 	Operation        *v1alpha1.Operation      `json:"operation"`
 
+	// Windvane is in an operator's own kind, unless its schema drops it.
+	Windvane struct {
+		LastHandledRetry *string `json:"lastHandledRetry"`
+	} `json:"windvane"`
+
 	LastAttemptedConfigDigest string `json:"lastAttemptedConfigDigest"`
 	History                   []struct {
 		Version      int    `json:"version"`

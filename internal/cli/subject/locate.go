@@ -5,14 +5,14 @@ import (
 	"context"
 	"slices"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
 // Locate points desired at the namespace that the release's newest readable
 // record names. Flux may keep the records in another one than the objects.
-func Locate(ctx context.Context, view *kube.View, desired *engine.Desired, history record.History) error {
+func Locate(ctx context.Context, view *kube.View, desired *intent.Desired, history record.History) error {
 	store := record.Store{Release: desired.Storage()}
 	for _, revision := range slices.Backward(history.Installed()) {
 		var secret struct {

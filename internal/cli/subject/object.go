@@ -16,7 +16,7 @@ import (
 
 	"github.com/windvane-dev/windvane/api/v1alpha1"
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/frontend/ownkind"
 	"github.com/windvane-dev/windvane/internal/frontend/release"
 	"github.com/windvane-dev/windvane/internal/health"
@@ -93,7 +93,7 @@ func (o *Object) Remote() bool { return o.hasOwnSpec() && o.Spec["kubeConfig"] !
 
 // Suspended reports whether the object's field or annotation suspends it.
 func (o *Object) Suspended() bool {
-	return (o.hasOwnSpec() && o.Spec["suspend"] == true) || o.Metadata.Annotations[engine.SuspendAnnotation] == "true"
+	return (o.hasOwnSpec() && o.Spec["suspend"] == true) || o.Metadata.Annotations[intent.SuspendAnnotation] == "true"
 }
 
 // Reported reports whether the status is about the present generation.
@@ -123,7 +123,7 @@ func (o *Object) Dormant() bool { return o.Ref.Group == fluxGroup && o.Suspended
 // HealthRules returns a Release's. If they are malformed, its status says so and there are none.
 func (o *Object) HealthRules() []health.Rule {
 	var object v1alpha1.Release
-	var desired engine.Desired
+	var desired intent.Desired
 	if !o.Ref.Is(ReleaseKind()) || runtime.DefaultUnstructuredConverter.FromUnstructured(o.Spec, &object.Spec) != nil || release.Describe(&object, &desired) != nil {
 		return nil
 	}
@@ -133,8 +133,11 @@ func (o *Object) HealthRules() []health.Rule {
 // RetryRequest returns the last request to retry, if there has been one.
 func (o *Object) RetryRequest() string { return o.Metadata.Annotations[controller.RetryAnnotation] }
 
-// RetryPending reports whether a Release's status is from before the last request to retry.
+// RetryPending reports whether the status is known to be from before the last request to retry.
 func (o *Object) RetryPending() bool {
+	if handled := o.Status.Windvane.LastHandledRetry; handled != nil {
+		return o.RetryRequest() != *handled
+	}
 	return o.Ref.Is(ReleaseKind()) && o.RetryRequest() != o.Status.LastHandledRetry
 }
 
@@ -158,9 +161,9 @@ func (o *Object) SetSuspended(ctx context.Context, client *kube.Client, suspende
 		p.Spec.Suspend = &suspended
 	}
 	if !suspended {
-		p.Metadata.Annotations = map[string]*string{engine.SuspendAnnotation: nil}
+		p.Metadata.Annotations = map[string]*string{intent.SuspendAnnotation: nil}
 	} else if !o.hasOwnSpec() {
-		p.Metadata.Annotations = map[string]*string{engine.SuspendAnnotation: new("true")}
+		p.Metadata.Annotations = map[string]*string{intent.SuspendAnnotation: new("true")}
 	}
 	return o.send(ctx, client, &p)
 }

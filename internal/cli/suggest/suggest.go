@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/windvane-dev/windvane/internal/cli/term"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -68,7 +68,7 @@ func (c Cluster) Command(command string) string {
 // Within aims each command that a message offers, unless it is meant for another cluster.
 func (c Cluster) Within(message string) string {
 	return offered.ReplaceAllStringFunc(message, func(line string) string {
-		if strings.HasSuffix(line, engine.RemoteContext) {
+		if strings.HasSuffix(line, intent.RemoteContext) {
 			return line
 		}
 		purpose, command, _ := strings.Cut(line, ": ")
@@ -101,7 +101,7 @@ func Uninstall(release kube.Release, o *record.Options) string {
 	if o.NoWait {
 		command += " --wait=false"
 	}
-	if timeout := o.Timeout.Duration; timeout != engine.DefaultTimeout {
+	if timeout := o.Timeout.Duration; timeout != intent.DefaultTimeout {
 		command += " --timeout " + timeout.String()
 	}
 	return command

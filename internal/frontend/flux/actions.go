@@ -4,27 +4,27 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 )
 
-func newOperation(timeout metav1.Duration, disableWait, disableWaitForJobs, disableHooks bool) engine.Operation {
-	return engine.Operation{
+func newOperation(timeout metav1.Duration, disableWait, disableWaitForJobs, disableHooks bool) intent.Operation {
+	return intent.Operation{
 		Timeout: timeout.Duration, HookTimeout: timeout.Duration, Wait: !disableWait, WaitForJobs: !disableWaitForJobs, SkipHooks: disableHooks,
 	}
 }
 
-func (o Options) installOperation(hr *helmv2.HelmRelease) engine.Operation {
+func (o Options) installOperation(hr *helmv2.HelmRelease) intent.Operation {
 	install := hr.GetInstall()
 	operation := newOperation(install.GetTimeout(hr.GetTimeout()), install.DisableWait, install.DisableWaitForJobs, install.DisableHooks)
 	if operation.CRDs = crdPolicy(install.CRDs); install.CRDs == "" && install.SkipCRDs {
-		operation.CRDs = engine.SkipCRDs
+		operation.CRDs = intent.SkipCRDs
 	}
 	answerFailure(&operation, install.GetRetry(o.Gates.DefaultToRetryOnFailure), install.GetRemediation())
 	operation.RetriesAsked = install.GetRetry(false) != nil || install.GetRemediation().GetRetries() != 0
 	return operation
 }
 
-func (o Options) upgradeOperation(hr *helmv2.HelmRelease) engine.Operation {
+func (o Options) upgradeOperation(hr *helmv2.HelmRelease) intent.Operation {
 	upgrade := hr.GetUpgrade()
 	operation := newOperation(upgrade.GetTimeout(hr.GetTimeout()), upgrade.DisableWait, upgrade.DisableWaitForJobs, upgrade.DisableHooks)
 	operation.CRDs = crdPolicy(upgrade.CRDs)
@@ -35,39 +35,39 @@ func (o Options) upgradeOperation(hr *helmv2.HelmRelease) engine.Operation {
 	return operation
 }
 
-func rollbackOperation(hr *helmv2.HelmRelease) engine.Operation {
+func rollbackOperation(hr *helmv2.HelmRelease) intent.Operation {
 	rollback := hr.GetRollback()
 	return newOperation(rollback.GetTimeout(hr.GetTimeout()), rollback.DisableWait, rollback.DisableWaitForJobs, rollback.DisableHooks)
 }
 
-func uninstallOperation(hr *helmv2.HelmRelease) engine.Operation {
+func uninstallOperation(hr *helmv2.HelmRelease) intent.Operation {
 	uninstall := hr.GetUninstall()
 	return newOperation(uninstall.GetTimeout(hr.GetTimeout()), uninstall.DisableWait, true, uninstall.DisableHooks)
 }
 
 // crdPolicy defaults to Create for an upgrade too: helm-controller does, though its API reference says Skip.
-func crdPolicy(policy helmv2.CRDsPolicy) engine.CRDPolicy {
+func crdPolicy(policy helmv2.CRDsPolicy) intent.CRDPolicy {
 	switch policy {
 	case helmv2.Skip:
-		return engine.SkipCRDs
+		return intent.SkipCRDs
 	case helmv2.CreateReplace:
-		return engine.UpgradeCRDs
+		return intent.UpgradeCRDs
 	default:
-		return engine.CreateCRDs
+		return intent.CreateCRDs
 	}
 }
 
 // answerFailure keeps the counts and the rollback that the spec asks for. Where Flux would uninstall, it halts.
-func answerFailure(operation *engine.Operation, retry helmv2.Retry, remediation helmv2.Remediation) {
+func answerFailure(operation *intent.Operation, retry helmv2.Retry, remediation helmv2.Remediation) {
 	switch {
 	case retry != nil:
-		operation.OnFailure, operation.RetryEvery = engine.KeepRetrying, retry.GetRetryInterval()
+		operation.OnFailure, operation.RetryEvery = intent.KeepRetrying, retry.GetRetryInterval()
 	case remediation.GetRetries() < 0:
-		operation.OnFailure = engine.KeepRetrying
+		operation.OnFailure = intent.KeepRetrying
 	default:
-		operation.Retries, operation.OnFailure, operation.WithoutRollback = remediation.GetRetries(), engine.HaltButWatch, engine.HaltButWatch
+		operation.Retries, operation.OnFailure, operation.WithoutRollback = remediation.GetRetries(), intent.HaltButWatch, intent.HaltButWatch
 		if remediation.MustRemediateLastFailure() && remediation.GetStrategy() == helmv2.RollbackRemediationStrategy {
-			operation.OnFailure = engine.RollBack
+			operation.OnFailure = intent.RollBack
 		}
 	}
 }

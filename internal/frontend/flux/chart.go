@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/source"
 )
 
@@ -67,15 +67,15 @@ func (f *frontEnd) useChart(ctx context.Context, pass *controller.Pass) {
 	controller.Remember[memory](pass).ociDigest = ociDigest
 	if err != nil {
 		desired.Chart, desired.Source = nil, ""
-		pass.Obstruct(&engine.Obstacle{Reason: helmv2.ArtifactFailedReason, Message: fmt.Sprintf("%s: %v.", key, err), Stalled: true})
+		pass.Obstruct(&intent.Obstacle{Reason: helmv2.ArtifactFailedReason, Message: fmt.Sprintf("%s: %v.", key, err), Stalled: true})
 	} else if !f.Gates.DisableChartDigestTracking {
 		desired.Chart = desired.Chart.WithVersion(version)
 	}
 }
 
-func (o Options) checkAccess(namespace string, key sourceKey) *engine.Obstacle {
-	denied := func(why string) *engine.Obstacle {
-		return &engine.Obstacle{Reason: engine.ReasonAccessDenied, Message: fmt.Sprintf("%s cannot be used: %s.", key, why), Stalled: true}
+func (o Options) checkAccess(namespace string, key sourceKey) *intent.Obstacle {
+	denied := func(why string) *intent.Obstacle {
+		return &intent.Obstacle{Reason: intent.ReasonAccessDenied, Message: fmt.Sprintf("%s cannot be used: %s.", key, why), Stalled: true}
 	}
 	switch {
 	case o.NoCrossNamespaceRefs && key.Namespace != namespace:
@@ -86,7 +86,7 @@ func (o Options) checkAccess(namespace string, key sourceKey) *engine.Obstacle {
 	return nil
 }
 
-func (f *frontEnd) readArtifact(ctx context.Context, pass *controller.Pass, key sourceKey) (artifact *meta.Artifact, _ *engine.Obstacle) {
+func (f *frontEnd) readArtifact(ctx context.Context, pass *controller.Pass, key sourceKey) (artifact *meta.Artifact, _ *intent.Obstacle) {
 	var err error
 	var problem string
 	switch key.kind {
@@ -107,15 +107,15 @@ func (f *frontEnd) readArtifact(ctx context.Context, pass *controller.Pass, key 
 	case apierrors.IsNotFound(err):
 		return nil, sourceNotReady(key, "it does not exist")
 	case err != nil:
-		return nil, &engine.Obstacle{Reason: helmv2.ArtifactFailedReason, Message: fmt.Sprintf("%s cannot be read: %v.", key, err), Stalled: true}
+		return nil, &intent.Obstacle{Reason: helmv2.ArtifactFailedReason, Message: fmt.Sprintf("%s cannot be read: %v.", key, err), Stalled: true}
 	case problem != "":
 		return nil, sourceNotReady(key, problem)
 	}
 	return artifact, nil
 }
 
-func sourceNotReady(key sourceKey, problem string) *engine.Obstacle {
-	return &engine.Obstacle{Reason: reasonSourceNotReady, Message: fmt.Sprintf("%s is not ready: %s.", key, problem)}
+func sourceNotReady(key sourceKey, problem string) *intent.Obstacle {
+	return &intent.Obstacle{Reason: reasonSourceNotReady, Message: fmt.Sprintf("%s is not ready: %s.", key, problem)}
 }
 
 // sourceProblem says why a source's artifact cannot be used. A source that only fails to fetch a newer one still serves.

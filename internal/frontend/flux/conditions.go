@@ -12,7 +12,8 @@ import (
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/engine/rules"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/redact"
 )
@@ -23,7 +24,7 @@ const maxDriftMessage = 4000
 // conditions writes an outcome as Flux's conditions.
 type conditions struct {
 	hr      *helmv2.HelmRelease
-	outcome *engine.Outcome
+	outcome *intent.Outcome
 	// head is the highest revision, if it is the object's own.
 	head *record.Revision
 	// retrying says that a stalled release is to show as Reconciling.
@@ -45,7 +46,7 @@ func (c conditions) setWhile(holds bool, name, reason, message string) {
 	}
 }
 
-func (c conditions) report(desired *engine.Desired, unhonoured []string) {
+func (c conditions) report(desired *intent.Desired, unhonoured []string) {
 	if c.head != nil {
 		c.reportRelease()
 		c.reportTests(desired.Tests)
@@ -54,32 +55,32 @@ func (c conditions) report(desired *engine.Desired, unhonoured []string) {
 	c.setWhile(len(unhonoured) > 0, unhonouredCondition, reasonUnhonoured, unhonouredMessage(unhonoured))
 	verdict := c.outcome.Verdict
 	tests := apimeta.FindStatusCondition(c.hr.Status.Conditions, helmv2.TestSuccessCondition)
-	if verdict.State == engine.Ready && desired.Tests == engine.RequireTests && tests != nil && tests.Status == metav1.ConditionFalse {
+	if verdict.Condition == intent.Ready && desired.Tests == intent.RequireTests && tests != nil && tests.Status == metav1.ConditionFalse {
 		// helm-controller tests a revision after it is deployed.
-		verdict = engine.Verdict{State: engine.Stalled, Reason: engine.ReasonTestFailed, Message: tests.Message + "\n  to upgrade and test again: " + reconcileCommand(c.hr, "--force")}
+		verdict = intent.Verdict{Condition: intent.Stalled, Reason: intent.ReasonTestFailed, Message: tests.Message + "\n  to upgrade and test again: " + reconcileCommand(c.hr, "--force")}
 	}
 	if c.retrying {
 		c.set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingWithRetryReason, verdict.Message)
 	} else {
-		c.setWhile(verdict.State == engine.Working, meta.ReconcilingCondition, verdict.Reason, verdict.Message)
+		c.setWhile(verdict.Condition == intent.Working, meta.ReconcilingCondition, verdict.Reason, verdict.Message)
 	}
-	c.setWhile(verdict.State == engine.Stalled && !c.retrying, meta.StalledCondition, verdict.Reason, verdict.Message)
+	c.setWhile(verdict.Condition == intent.Stalled && !c.retrying, meta.StalledCondition, verdict.Reason, verdict.Message)
 	c.reportReady(verdict, desired.Tests)
 	// Their order must not depend on which news of progress was written.
 	slices.SortFunc(c.hr.Status.Conditions, func(a, b metav1.Condition) int { return cmp.Compare(a.Type, b.Type) })
 }
 
-func (c conditions) reportReady(verdict engine.Verdict, tests engine.TestMode) {
+func (c conditions) reportReady(verdict intent.Verdict, tests intent.TestMode) {
 	source := helmv2.ReleasedCondition
-	if tests == engine.RequireTests && apimeta.IsStatusConditionTrue(c.hr.Status.Conditions, helmv2.TestSuccessCondition) {
+	if tests == intent.RequireTests && apimeta.IsStatusConditionTrue(c.hr.Status.Conditions, helmv2.TestSuccessCondition) {
 		source = helmv2.TestSuccessCondition
 	}
 	switch success := apimeta.FindStatusCondition(c.hr.Status.Conditions, source); {
-	case verdict.State == engine.Ready && success != nil:
+	case verdict.Condition == intent.Ready && success != nil:
 		c.set(meta.ReadyCondition, metav1.ConditionTrue, success.Reason, success.Message)
-	case verdict.State == engine.Ready:
+	case verdict.Condition == intent.Ready:
 		c.set(meta.ReadyCondition, metav1.ConditionTrue, meta.SucceededReason, verdict.Message)
-	case verdict.State == engine.Working && verdict.Reason != engine.ReasonDependencyNotReady && verdict.Reason != reasonSourceNotReady:
+	case verdict.Condition == intent.Working && verdict.Reason != intent.ReasonDependencyNotReady && verdict.Reason != reasonSourceNotReady:
 		// The flux CLI waits on Unknown, and gives up on False.
 		c.set(meta.ReadyCondition, metav1.ConditionUnknown, meta.ProgressingReason, verdict.Message)
 	default:
@@ -89,11 +90,11 @@ func (c conditions) reportReady(verdict engine.Verdict, tests engine.TestMode) {
 
 func (c conditions) reportRelease() {
 	journal, latest := c.head.Journal, latestSnapshot(&c.hr.Status)
-	rolledBack := journal.Action == record.Rollback && c.head.Deployed()
+	rolledBack := rules.StateOf(c.outcome.History) == intent.StateRolledBack
 	switch {
 	case journal.Action == record.Rollback:
 		c.set(helmv2.ReleasedCondition, metav1.ConditionFalse, helmv2.UpgradeFailedReason, journal.Cause)
-	case journal.Failure != nil && journal.Failure.Reason != engine.ReasonTestFailed:
+	case journal.Failure != nil && journal.Failure.Reason != intent.ReasonTestFailed:
 		c.set(helmv2.ReleasedCondition, metav1.ConditionFalse, actionReason(journal.Action, "Failed"), journal.Failure.Message)
 	case latest != nil && latest.Version == c.head.Number && !c.head.Busy() && !journal.Abandoned:
 		c.set(helmv2.ReleasedCondition, metav1.ConditionTrue, actionReason(journal.Action, "Succeeded"), succeeded(string(journal.Action), latest))
@@ -106,9 +107,9 @@ func succeeded(action string, snapshot *helmv2.Snapshot) string {
 	return fmt.Sprintf("Helm %s succeeded for release %s with chart %s", action, snapshot.FullReleaseName(), snapshot.VersionedChartName())
 }
 
-func (c conditions) reportTests(mode engine.TestMode) {
+func (c conditions) reportTests(mode intent.TestMode) {
 	latest := latestSnapshot(&c.hr.Status)
-	tested := mode != engine.NoTests && latest.HasBeenTested()
+	tested := mode != intent.NoTests && latest.HasBeenTested()
 	if tested && latest.HasTestInPhase(helmrelease.HookPhaseFailed.String()) {
 		c.set(helmv2.TestSuccessCondition, metav1.ConditionFalse, helmv2.TestFailedReason, "A test of release "+latest.FullReleaseName()+" failed.")
 		return
@@ -116,8 +117,8 @@ func (c conditions) reportTests(mode engine.TestMode) {
 	c.setWhile(tested, helmv2.TestSuccessCondition, helmv2.TestSucceededReason, succeeded("test", cmp.Or(latest, &helmv2.Snapshot{})))
 }
 
-func (c conditions) reportDrift(mode engine.DriftMode) {
-	if drift := c.outcome.Drift; mode == engine.IgnoreDrift || len(drift) > 0 {
+func (c conditions) reportDrift(mode intent.DriftMode) {
+	if drift := c.outcome.Drift; mode == intent.IgnoreDrift || len(drift) > 0 {
 		c.setWhile(len(drift) > 0, helmv2.DriftedCondition, helmv2.DriftDetectedReason, redact.Shorten(strings.Join(drift, "\n"), maxDriftMessage))
 	} else {
 		message := strings.Join(append([]string{"No drift detected against the cluster state"}, c.outcome.HandedOver...), "\nHanded over: ")
@@ -133,22 +134,22 @@ func actionReason(action record.Action, result string) string {
 // fluxReason returns helm-controller's name for one of the engine's reasons, where it has one.
 func fluxReason(reason string, head *record.Revision) string {
 	switch reason {
-	case engine.ReasonInstalled:
+	case intent.ReasonInstalled:
 		return helmv2.InstallSucceededReason
-	case engine.ReasonUpgraded:
+	case intent.ReasonUpgraded:
 		return helmv2.UpgradeSucceededReason
-	case engine.ReasonRolledBack:
+	case intent.ReasonRolledBack:
 		return helmv2.RollbackSucceededReason
-	case engine.ReasonUninstalled:
+	case intent.ReasonUninstalled:
 		return helmv2.UninstallSucceededReason
-	case engine.ReasonDeletionBlocked:
+	case intent.ReasonDeletionBlocked:
 		return helmv2.UninstallFailedReason
-	case engine.ReasonChartUnavailable:
+	case intent.ReasonChartUnavailable:
 		return helmv2.ArtifactFailedReason
-	case engine.ReasonValuesUnavailable:
+	case intent.ReasonValuesUnavailable:
 		return "ValuesError"
-	case engine.ReasonRenderFailed, engine.ReasonRecordTooLarge, engine.ReasonKindNotServed, engine.ReasonObjectExists, engine.ReasonObjectRefused,
-		engine.ReasonImmutableField, engine.ReasonHookFailed, engine.ReasonHookUnknown, engine.ReasonJobFailed, engine.ReasonRolloutFailed:
+	case intent.ReasonRenderFailed, intent.ReasonRecordTooLarge, intent.ReasonKindNotServed, intent.ReasonObjectExists, intent.ReasonObjectRefused,
+		intent.ReasonImmutableField, intent.ReasonHookFailed, intent.ReasonHookUnknown, intent.ReasonJobFailed, intent.ReasonRolloutFailed:
 		switch {
 		case head == nil:
 			return helmv2.InstallFailedReason

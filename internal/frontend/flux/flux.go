@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -139,8 +139,8 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 		f.useChart(ctx, pass)
 		useValues(ctx, pass)
 		pass.AwaitDependencies(ctx, f.readinessFor(hr))
-		desired.Adopt.Current = func(payload *record.Payload) bool { return isInSync(hr, desired, payload) }
-		desired.Adopt.Made = func(payload *record.Payload) bool { return isProven(&hr.Status, payload) }
+		desired.Adopt.HoldsInputs = func(payload *record.Payload) bool { return isInSync(hr, desired, payload) }
+		desired.Adopt.IsUntouched = func(payload *record.Payload) bool { return isProven(&hr.Status, payload) }
 	}
 	// Flux reads values with the controller's rights, so the account comes after them.
 	if err := f.connect(ctx, pass); err != nil {
@@ -156,7 +156,7 @@ func (f *frontEnd) connect(ctx context.Context, pass *controller.Pass) error {
 	spec := &asHelmRelease(pass.Object).Spec
 	account := cmp.Or(spec.ServiceAccountName, f.DefaultServiceAccount)
 	// Only an account beside the records is no more than whoever can write them already has.
-	pass.Desired.Distrust = account == "" || spec.KubeConfig != nil || pass.Desired.Storage().Namespace != pass.Object.GetNamespace()
+	pass.Desired.VerifyRecords = account == "" || spec.KubeConfig != nil || pass.Desired.Storage().Namespace != pass.Object.GetNamespace()
 	switch remote := spec.KubeConfig; {
 	case remote == nil:
 		if account != "" {
@@ -187,15 +187,15 @@ func offerRemedies(pass *controller.Pass) {
 }
 
 // Step implements controller.Interceptor.
-func (f *frontEnd) Step(ctx context.Context, pass *controller.Pass, step func() engine.Outcome) engine.Outcome {
+func (f *frontEnd) Step(ctx context.Context, pass *controller.Pass, step func() intent.Outcome) intent.Outcome {
 	hr, deletion := asHelmRelease(pass.Object), pass.Desired.Deletion
 	if deletion == nil && !pass.Desired.Suspend && isRenamed(hr) {
 		return stepAside(ctx, pass, step)
 	}
 	outcome := step()
-	if outcome.State == engine.Gone && !deletion.Orphan {
+	if outcome.Condition == intent.Gone && !deletion.Orphan {
 		if err := f.deleteHelmCharts(ctx, hr); err != nil {
-			outcome.Verdict = engine.Verdict{Reason: meta.ProgressingWithRetryReason, Message: err.Error() + ".", Next: retryPause}
+			outcome.Verdict = intent.Verdict{Reason: meta.ProgressingWithRetryReason, Message: err.Error() + ".", Next: retryPause}
 		}
 	}
 	return outcome

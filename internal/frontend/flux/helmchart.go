@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -65,10 +65,10 @@ func hasAll(got, wanted map[string]string) bool {
 
 // keepHelmChart makes the HelmChart that spec.chart describes, and deletes one that the spec has left.
 // It returns no obstacle once the cache shows the HelmChart as it should be.
-func (f *frontEnd) keepHelmChart(ctx context.Context, pass *controller.Pass, key sourceKey) *engine.Obstacle {
+func (f *frontEnd) keepHelmChart(ctx context.Context, pass *controller.Pass, key sourceKey) *intent.Obstacle {
 	hr, known := asHelmRelease(pass.Object), controller.Remember[memory](pass)
-	failed := func(err error) *engine.Obstacle {
-		return &engine.Obstacle{Reason: helmv2.ArtifactFailedReason, Message: err.Error() + ".", Stalled: kube.IsRefusal(err), Retry: retryPause}
+	failed := func(err error) *intent.Obstacle {
+		return &intent.Obstacle{Reason: helmv2.ArtifactFailedReason, Message: err.Error() + ".", Stalled: kube.IsRefusal(err), Retry: retryPause}
 	}
 	if former := recordedHelmChart(hr); former.Name != "" && former != key.NamespacedName {
 		if err := f.deleteHelmChart(ctx, hr, former); err != nil {
@@ -85,7 +85,7 @@ func (f *frontEnd) keepHelmChart(ctx context.Context, pass *controller.Pass, key
 	// Its name joins namespace and name with a dash, so two objects can come to the same.
 	if other := cached.Labels[nameLabel]; other != "" && !hasAll(cached.Labels, originLabels(hr)) {
 		message := fmt.Sprintf("%s belongs to HelmRelease %s/%s.", key, cached.Labels[namespaceLabel], other)
-		return &engine.Obstacle{Reason: engine.ReasonClaimed, Message: message, Stalled: true}
+		return &intent.Obstacle{Reason: intent.ReasonClaimed, Message: message, Stalled: true}
 	}
 	known.helmChart = key.NamespacedName.String()
 	chart := newHelmChart(hr, key.NamespacedName)

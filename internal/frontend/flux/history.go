@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
@@ -35,7 +35,7 @@ func wasDeployed(snapshot *helmv2.Snapshot) bool {
 }
 
 // isInSync reports whether helm-controller would leave a deployed revision as it is.
-func isInSync(hr *helmv2.HelmRelease, desired *engine.Desired, payload *record.Payload) bool {
+func isInSync(hr *helmv2.HelmRelease, desired *intent.Desired, payload *record.Payload) bool {
 	if apimeta.IsStatusConditionFalse(hr.Status.Conditions, helmv2.ReleasedCondition) {
 		return false // it notes its post-render digests after a failure too
 	}
@@ -120,7 +120,7 @@ func observe(release *helmrelease.Release, ociDigest string) *observed {
 }
 
 // headRecord returns the highest revision's record, with no request if the step had it in hand.
-func headRecord(ctx context.Context, pass *controller.Pass, outcome *engine.Outcome) (*helmrelease.Release, error) {
+func headRecord(ctx context.Context, pass *controller.Pass, outcome *intent.Outcome) (*helmrelease.Release, error) {
 	payload, content := outcome.HeadPayload, outcome.HeadContent
 	switch {
 	case payload == nil:
@@ -135,7 +135,7 @@ func headRecord(ctx context.Context, pass *controller.Pass, outcome *engine.Outc
 }
 
 // reportHistory brings status.history up to the highest revision, which is the object's own.
-func reportHistory(ctx context.Context, pass *controller.Pass, outcome *engine.Outcome, status *helmv2.HelmReleaseStatus) error {
+func reportHistory(ctx context.Context, pass *controller.Pass, outcome *intent.Outcome, status *helmv2.HelmReleaseStatus) error {
 	head, before := outcome.History.Head(), latestSnapshot(status)
 	if before != nil && head.Busy() {
 		return nil // only the first revision is listed while under way, so that the status names the release
@@ -168,7 +168,7 @@ func reportHistory(ctx context.Context, pass *controller.Pass, outcome *engine.O
 	return nil
 }
 
-func describeRecord(snapshot *helmv2.Snapshot, release *helmrelease.Release, desired *engine.Desired) (err error) {
+func describeRecord(snapshot *helmv2.Snapshot, release *helmrelease.Release, desired *intent.Desired) (err error) {
 	info, chart := release.Info, release.Chart.Metadata
 	snapshot.APIVersion, snapshot.Name, snapshot.Namespace = helmv2.CurrentSnapshotAPIVersion, desired.Release.Name, desired.Release.Namespace
 	snapshot.Version, snapshot.Status, snapshot.ConfigDigest = release.Version, info.Status.String(), valuesDigest(release.Config)
@@ -198,7 +198,7 @@ func historyWith(latest *helmv2.Snapshot, snapshots helmv2.Snapshots, history re
 }
 
 // testHooks returns what came of a revision's tests, or nil if they have yet to run.
-func testHooks(revision *record.Revision, desired *engine.Desired) *map[string]*helmv2.TestHookStatus {
+func testHooks(revision *record.Revision, desired *intent.Desired) *map[string]*helmv2.TestHookStatus {
 	hooks := map[string]*helmv2.TestHookStatus{}
 	for _, run := range revision.Journal.Hooks {
 		phase, ended := map[record.HookState]helmrelease.HookPhase{
@@ -208,7 +208,7 @@ func testHooks(revision *record.Revision, desired *engine.Desired) *map[string]*
 			hooks[run.Ref.Name] = &helmv2.TestHookStatus{LastStarted: metav1.NewTime(run.Since), LastCompleted: metav1.NewTime(run.Ended), Phase: phase.String()}
 		}
 	}
-	if len(hooks) == 0 && (desired.Tests == engine.NoTests || !revision.Deployed()) {
+	if len(hooks) == 0 && (desired.Tests == intent.NoTests || !revision.Deployed()) {
 		return nil
 	}
 	return &hooks

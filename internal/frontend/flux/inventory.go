@@ -6,7 +6,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -44,7 +44,7 @@ func setSeals(status *helmv2.HelmReleaseStatus, seals []string) {
 }
 
 // memoOf skips entries that are malformed: anyone may have edited a status.
-func memoOf(status *helmv2.HelmReleaseStatus) (memo engine.Memo) {
+func memoOf(status *helmv2.HelmReleaseStatus) (memo intent.Memo) {
 	var ours bool
 	memo.Seals, ours = sealsIn(status)
 	if status.LastAttemptedReleaseAction == helmv2.ReleaseActionUninstall {

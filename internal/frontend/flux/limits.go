@@ -6,7 +6,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
 	"github.com/windvane-dev/windvane/internal/apply"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/health"
 	"github.com/windvane-dev/windvane/internal/render"
 )
@@ -15,7 +15,7 @@ import (
 const maxEntries = 128
 
 // describeWithinLimits is describe, but compiles no rule of a HelmRelease that is past a limit.
-func (o Options) describeWithinLimits(hr *helmv2.HelmRelease, desired *engine.Desired) error {
+func (o Options) describeWithinLimits(hr *helmv2.HelmRelease, desired *intent.Desired) error {
 	tooLarge := checkLimits(&hr.Spec)
 	if tooLarge == nil {
 		return o.describe(hr, desired)

@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 )
 
 // Announce implements controller.Announcer.
-func (f *frontEnd) Announce(pass *controller.Pass, outcome *engine.Outcome, event engine.Event) {
+func (f *frontEnd) Announce(pass *controller.Pass, outcome *intent.Outcome, event intent.Event) {
 	if f.notifier == nil {
 		return
 	}
@@ -56,7 +56,7 @@ func (f *frontEnd) Announce(pass *controller.Pass, outcome *engine.Outcome, even
 }
 
 // eventFacts says which chart and values an event is about. The status may lag: news of progress is written late.
-func eventFacts(pass *controller.Pass, outcome *engine.Outcome, event engine.Event) map[string]string {
+func eventFacts(pass *controller.Pass, outcome *intent.Outcome, event intent.Event) map[string]string {
 	desired, status := &pass.Desired, &asHelmRelease(pass.Object).Status
 	version, ociDigest, token, appVersion := status.LastAttemptedRevision, status.LastAttemptedRevisionDigest, status.LastAttemptedConfigDigest, ""
 	latest := latestSnapshot(status)
@@ -66,7 +66,7 @@ func eventFacts(pass *controller.Pass, outcome *engine.Outcome, event engine.Eve
 	} else if latest != nil && latest.ChartVersion == version {
 		appVersion = latest.AppVersion
 	}
-	if event.Reason == engine.ReasonRolledBack && latest != nil {
+	if event.Reason == intent.ReasonRolledBack && latest != nil {
 		version, ociDigest, appVersion = latest.ChartVersion, latest.OCIDigest, latest.AppVersion
 	}
 	return map[string]string{eventv1.MetaRevisionKey: version, eventv1.MetaTokenKey: token, "oci-digest": ociDigest, "app-version": appVersion}

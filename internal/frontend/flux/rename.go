@@ -8,7 +8,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -58,8 +58,8 @@ func isRenamed(hr *helmv2.HelmRelease) bool { return presentPlace(hr) != wantedP
 // stallOnRename stands where Flux uninstalls the former release unasked.
 func stallOnRename(pass *controller.Pass) {
 	hr := asHelmRelease(pass.Object)
-	pass.Desired.Drift = engine.IgnoreDrift
-	pass.Obstruct(&engine.Obstacle{Reason: reasonRenamed, Stalled: true, Message: fmt.Sprintf(
+	pass.Desired.Drift = intent.IgnoreDrift
+	pass.Obstruct(&intent.Obstacle{Reason: reasonRenamed, Stalled: true, Message: fmt.Sprintf(
 		"The spec now names Helm release %s, and %s is still installed. Undo the change to keep it.\n"+
 			"  to uninstall it, with its data, and install anew: kubectl annotate --overwrite %s %s=%[2]s",
 		wantedPlace(hr), presentPlace(hr), pass.KubectlSubject(), uninstallAnnotation)})
@@ -67,29 +67,29 @@ func stallOnRename(pass *controller.Pass) {
 
 // stepAside steps the release that the spec has left. The new one begins only
 // once the status has forgotten it, so that a crash cannot mix the two up.
-func stepAside(ctx context.Context, pass *controller.Pass, step func() engine.Outcome) (outcome engine.Outcome) {
+func stepAside(ctx context.Context, pass *controller.Pass, step func() intent.Outcome) (outcome intent.Outcome) {
 	hr, known := asHelmRelease(pass.Object), controller.Remember[memory](pass)
 	confirmed := hr.Annotations[uninstallAnnotation] == presentPlace(hr).String()
 	if confirmed {
-		pass.Desired.Deletion, pass.Desired.Memo = &engine.Deletion{Since: time.Now()}, engine.Memo{}
+		pass.Desired.Deletion, pass.Desired.Memo = &intent.Deletion{Since: time.Now()}, intent.Memo{}
 		describeDeletion(hr, pass.Desired.Deletion)
 		pass.ReadDeletionChoices(pass.Desired.Deletion)
 		defer func() { pass.Desired.Deletion = nil }()
 	}
 	if !known.moved {
 		outcome = step()
-		known.moved = outcome.State == engine.Gone || (outcome.Observed && len(outcome.History.Installed()) == 0)
+		known.moved = outcome.Condition == intent.Gone || (outcome.Observed && len(outcome.History.Installed()) == 0)
 	}
 	if known.moved && confirmed {
 		// Left there, it would confirm a later move away from the same name.
 		if err := pass.RemoveAnnotation(ctx, uninstallAnnotation); err != nil {
 			known.moved = false
-			return engine.Outcome{Events: outcome.Events, Verdict: engine.Verdict{Reason: engine.ReasonRetrying, Message: err.Error() + ".", Next: retryPause}}
+			return intent.Outcome{Events: outcome.Events, Verdict: intent.Verdict{Reason: intent.ReasonRetrying, Message: err.Error() + ".", Next: retryPause}}
 		}
 	}
 	if known.moved {
 		message := fmt.Sprintf("Going on with Helm release %s.", wantedPlace(hr))
-		return engine.Outcome{Events: outcome.Events, Verdict: engine.Verdict{Reason: engine.ReasonProgressing, Message: message}}
+		return intent.Outcome{Events: outcome.Events, Verdict: intent.Verdict{Reason: intent.ReasonProgressing, Message: message}}
 	}
 	return outcome
 }

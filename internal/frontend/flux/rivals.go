@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 )
 
 const (
@@ -66,7 +66,7 @@ func (f *frontEnd) yieldToRivals(ctx context.Context, pass *controller.Pass) {
 	wanted := wantedPlace(hr)
 	others, err := f.rivals.naming(ctx, wanted.release.String())
 	if err != nil {
-		pass.Obstruct(&engine.Obstacle{Reason: engine.ReasonRetrying, Message: "Looking for other objects that name the release: " + err.Error() + ".", Retry: retryPause})
+		pass.Obstruct(&intent.Obstacle{Reason: intent.ReasonRetrying, Message: "Looking for other objects that name the release: " + err.Error() + ".", Retry: retryPause})
 	}
 	for i := range others {
 		other := &others[i]
@@ -74,7 +74,7 @@ func (f *frontEnd) yieldToRivals(ctx context.Context, pass *controller.Pass) {
 		mayBlock := other.Namespace == hr.Namespace || cmp.Or(other.Spec.ServiceAccountName, f.DefaultServiceAccount) == ""
 		if mayBlock && presentPlace(other).storage != wanted.storage && comesFirst(other, hr) {
 			message := fmt.Sprintf("Helm release %s is managed by HelmRelease %s.", wanted.release, client.ObjectKeyFromObject(other))
-			pass.Obstruct(&engine.Obstacle{Reason: engine.ReasonClaimed, Message: message, Stalled: true, Retry: rivalPoll})
+			pass.Obstruct(&intent.Obstacle{Reason: intent.ReasonClaimed, Message: message, Stalled: true, Retry: rivalPoll})
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/windvane-dev/windvane/internal/apply"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/health"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/render"
@@ -19,20 +19,20 @@ import (
 
 // describe fills desired in with all that a HelmRelease says by itself: everything
 // but its chart and values. An error names what is wrong with the spec.
-func (o Options) describe(hr *helmv2.HelmRelease, desired *engine.Desired) error {
+func (o Options) describe(hr *helmv2.HelmRelease, desired *intent.Desired) error {
 	_, inherited := recordedPlace(hr)
 	at := presentPlace(hr)
 	desired.Release, desired.StorageNamespace = at.release, at.storage
 	desired.Operation = o.upgradeOperation(hr)
-	desired.Overrides = map[record.Action]engine.Operation{
+	desired.Overrides = map[record.Action]intent.Operation{
 		record.Install: o.installOperation(hr), record.Rollback: rollbackOperation(hr), record.Uninstall: uninstallOperation(hr),
 	}
-	desired.Policy = engine.Policy{
-		Suspend: hr.Spec.Suspend, Adopt: engine.Adoption{Release: true, Inherited: inherited, Objects: takesOwnership(hr)},
-		StalePendingAfter: engine.DefaultStalePendingAfter, MaxHistory: hr.GetMaxHistory(), CreateNamespace: hr.GetInstall().CreateNamespace,
+	desired.Policy = intent.Policy{
+		Suspend: hr.Spec.Suspend, Adopt: intent.Adoption{Release: true, Inherited: inherited, Objects: takesOwnership(hr)},
+		StalePendingAfter: intent.DefaultStalePendingAfter, MaxHistory: hr.GetMaxHistory(), CreateNamespace: hr.GetInstall().CreateNamespace,
 		Marks: apply.Marks{Labels: originLabels(hr)},
 		// In Flux a rollback is only ever asked for, any edit resets the failure counts, and Ready says that the last action succeeded.
-		RollBackMigrated: true, RetryOnEdit: true, IgnoreHealth: true, OthersMerge: true,
+		RollBackMigrated: true, RetryOnEdit: true, IgnoreHealth: true, RecordClientSideApply: true,
 	}
 	if deletion := desired.Deletion; deletion != nil {
 		describeDeletion(hr, deletion)
@@ -65,7 +65,7 @@ func takesOwnership(hr *helmv2.HelmRelease) bool {
 	return !hr.GetUpgrade().DisableTakeOwnership
 }
 
-func describeDeletion(hr *helmv2.HelmRelease, deletion *engine.Deletion) {
+func describeDeletion(hr *helmv2.HelmRelease, deletion *intent.Deletion) {
 	uninstall := hr.GetUninstall()
 	deletion.KeepHistory = uninstall.KeepHistory
 	deletion.Dependents = map[string]metav1.DeletionPropagation{
@@ -73,7 +73,7 @@ func describeDeletion(hr *helmv2.HelmRelease, deletion *engine.Deletion) {
 	}[uninstall.GetDeletionPropagation()]
 }
 
-func describeTests(hr *helmv2.HelmRelease, desired *engine.Desired) {
+func describeTests(hr *helmv2.HelmRelease, desired *intent.Desired) {
 	test, remediation := hr.GetTest(), hr.GetUpgrade().GetRemediation()
 	if !test.Enable {
 		return
@@ -81,8 +81,8 @@ func describeTests(hr *helmv2.HelmRelease, desired *engine.Desired) {
 	if nextIsInstall(hr) {
 		remediation = hr.GetInstall().GetRemediation()
 	}
-	if desired.Tests = engine.RequireTests; remediation.MustIgnoreTestFailures(test.IgnoreFailures) {
-		desired.Tests = engine.ReportTests
+	if desired.Tests = intent.RequireTests; remediation.MustIgnoreTestFailures(test.IgnoreFailures) {
+		desired.Tests = intent.ReportTests
 	}
 	desired.TestTimeout = test.GetTimeout(hr.GetTimeout()).Duration
 	filters := test.GetFilters()
@@ -92,15 +92,15 @@ func describeTests(hr *helmv2.HelmRelease, desired *engine.Desired) {
 	}
 }
 
-func describeDrift(hr *helmv2.HelmRelease, desired *engine.Desired) error {
+func describeDrift(hr *helmv2.HelmRelease, desired *intent.Desired) error {
 	detection := hr.GetDriftDetection()
 	switch detection.GetMode() {
 	case helmv2.DriftDetectionEnabled:
-		desired.Drift = engine.CorrectDrift
+		desired.Drift = intent.CorrectDrift
 	case helmv2.DriftDetectionWarn:
-		desired.Drift = engine.ReportDrift
+		desired.Drift = intent.ReportDrift
 	default:
-		desired.Drift = engine.IgnoreDrift
+		desired.Drift = intent.IgnoreDrift
 		return nil
 	}
 	exempt := helmv2.DriftDetectionMetadataKey + "=" + helmv2.DriftDetectionDisabledValue
@@ -117,7 +117,7 @@ func describeDrift(hr *helmv2.HelmRelease, desired *engine.Desired) error {
 	return nil
 }
 
-func describeHealth(hr *helmv2.HelmRelease, desired *engine.Desired) error {
+func describeHealth(hr *helmv2.HelmRelease, desired *intent.Desired) error {
 	for i, given := range hr.Spec.HealthCheckExprs {
 		kind := schema.FromAPIVersionAndKind(given.APIVersion, given.Kind).GroupKind()
 		rule := health.Rule{Kind: kind, Current: given.Current, InProgress: given.InProgress, Failed: given.Failed}

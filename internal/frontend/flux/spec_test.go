@@ -17,7 +17,7 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -33,7 +33,7 @@ func withSpec(t *testing.T, spec string) *helmv2.HelmRelease {
 
 func TestFailuresAreAnsweredAsTheSpecAsks(t *testing.T) {
 	type answer struct {
-		Mode    engine.FailureMode
+		Mode    intent.FailureMode
 		Retries int
 		Every   time.Duration
 	}
@@ -42,13 +42,13 @@ func TestFailuresAreAnsweredAsTheSpecAsks(t *testing.T) {
 		retryByDefault   bool
 		install, upgrade answer
 	}{
-		{"{}", false, answer{Mode: engine.HaltButWatch}, answer{Mode: engine.HaltButWatch}},
-		{"{install: {remediation: {retries: 3}}, upgrade: {remediation: {retries: 2}}}", false, answer{engine.HaltButWatch, 3, 0}, answer{engine.RollBack, 2, 0}},
-		{"{install: {remediation: {retries: -1}}, upgrade: {remediation: {retries: 2, remediateLastFailure: false}}}", false, answer{}, answer{engine.HaltButWatch, 2, 0}},
-		{"{install: {remediation: {remediateLastFailure: true}}, upgrade: {remediation: {retries: 1, strategy: uninstall}}}", false, answer{Mode: engine.HaltButWatch}, answer{engine.HaltButWatch, 1, 0}},
-		{"{upgrade: {strategy: {name: RemediateOnFailure}, remediation: {remediateLastFailure: true}}}", true, answer{Every: 5 * time.Minute}, answer{Mode: engine.RollBack}},
+		{"{}", false, answer{Mode: intent.HaltButWatch}, answer{Mode: intent.HaltButWatch}},
+		{"{install: {remediation: {retries: 3}}, upgrade: {remediation: {retries: 2}}}", false, answer{intent.HaltButWatch, 3, 0}, answer{intent.RollBack, 2, 0}},
+		{"{install: {remediation: {retries: -1}}, upgrade: {remediation: {retries: 2, remediateLastFailure: false}}}", false, answer{}, answer{intent.HaltButWatch, 2, 0}},
+		{"{install: {remediation: {remediateLastFailure: true}}, upgrade: {remediation: {retries: 1, strategy: uninstall}}}", false, answer{Mode: intent.HaltButWatch}, answer{intent.HaltButWatch, 1, 0}},
+		{"{upgrade: {strategy: {name: RemediateOnFailure}, remediation: {remediateLastFailure: true}}}", true, answer{Every: 5 * time.Minute}, answer{Mode: intent.RollBack}},
 	} {
-		var desired engine.Desired
+		var desired intent.Desired
 		if err := (Options{Gates: Gates{DefaultToRetryOnFailure: c.retryByDefault}}).describe(withSpec(t, c.spec), &desired); err != nil {
 			t.Fatal(err)
 		}
@@ -129,7 +129,7 @@ func TestAFleetTranslates(t *testing.T) {
 		count++
 		var hr helmv2.HelmRelease
 		err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(object.Object, &hr, true)
-		if err := errors.Join(err, Options{}.describe(&hr, &engine.Desired{})); err != nil {
+		if err := errors.Join(err, Options{}.describe(&hr, &intent.Desired{})); err != nil {
 			t.Errorf("%s: %v", object.GetName(), err)
 		} else if fields := (Options{}).unhonoured(&hr); len(fields) > 0 {
 			t.Errorf("%s: %s", hr.Name, unhonouredMessage(fields))

@@ -10,12 +10,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
 // Report implements controller.FrontEnd.
-func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *engine.Outcome, object client.Object) error {
+func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *intent.Outcome, object client.Object) error {
 	hr, known := asHelmRelease(object), controller.Remember[memory](pass)
 	status := &hr.Status
 	if isTakingOver(hr, outcome) {
@@ -48,15 +48,15 @@ func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *e
 }
 
 // isTakingOver reports whether a release that is Ready is only being looked over. It stays Ready meanwhile.
-func isTakingOver(hr *helmv2.HelmRelease, outcome *engine.Outcome) bool {
+func isTakingOver(hr *helmv2.HelmRelease, outcome *intent.Outcome) bool {
 	head := outcome.History.Head()
-	return outcome.Reason == engine.ReasonProgressing && head != nil && head.Deployed() && head.Journal == nil &&
+	return outcome.Reason == intent.ReasonProgressing && head != nil && head.Deployed() && head.Journal == nil &&
 		controller.IsReady(hr.Status.Conditions, hr.Generation)
 }
 
 // ownHead returns the highest revision if the object has made it or taken it over. A release
 // that the status lists is uninstalled with the object, so no other may be listed.
-func ownHead(pass *controller.Pass, outcome *engine.Outcome) *record.Revision {
+func ownHead(pass *controller.Pass, outcome *intent.Outcome) *record.Revision {
 	if head := outcome.History.Head(); head != nil && head.Journal != nil && head.Journal.Action != "" && head.Owner == pass.Desired.Owner {
 		return head
 	}
@@ -64,7 +64,7 @@ func ownHead(pass *controller.Pass, outcome *engine.Outcome) *record.Revision {
 }
 
 // reportFailures counts as helm-controller does, so that it would not try again what has had its retries.
-func reportFailures(outcome *engine.Outcome, status *helmv2.HelmReleaseStatus) {
+func reportFailures(outcome *intent.Outcome, status *helmv2.HelmReleaseStatus) {
 	status.ClearFailures()
 	attempt := outcome.History.Last(func(r *record.Revision) bool { return r.Journal != nil && r.Journal.Action != record.Rollback })
 	if attempt == nil {
@@ -81,12 +81,12 @@ func reportFailures(outcome *engine.Outcome, status *helmv2.HelmReleaseStatus) {
 }
 
 // wasAttempted reports whether the engine had the inputs, and nothing kept it from them.
-func wasAttempted(desired *engine.Desired, outcome *engine.Outcome) bool {
+func wasAttempted(desired *intent.Desired, outcome *intent.Outcome) bool {
 	return desired.Chart != nil && desired.Values != nil && (desired.Obstacle == nil || outcome.Current)
 }
 
 // reportAttempt notes the inputs that the engine was given.
-func reportAttempt(pass *controller.Pass, outcome *engine.Outcome, hr *helmv2.HelmRelease) (err error) {
+func reportAttempt(pass *controller.Pass, outcome *intent.Outcome, hr *helmv2.HelmRelease) (err error) {
 	desired, status := &pass.Desired, &hr.Status
 	if outcome.Current {
 		status.ObservedPostRenderersDigest, status.ObservedCommonMetadataDigest, err = postRenderDigests(&hr.Spec)

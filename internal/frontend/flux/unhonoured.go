@@ -6,7 +6,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/utils/ptr"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 )
 
 const (
@@ -35,7 +35,7 @@ func (o Options) unhonoured(hr *helmv2.HelmRelease) []string {
 		{upgrade.GetRemediation().IsUninstallAfterUpgrade(), "upgrade.remediation.strategy", noUninstall},
 		{upgrade.ChartNameChangeStrategy == helmv2.ChartNameChangeStrategyReinstall, "upgrade.chartNameChangeStrategy", "the release is upgraded in place"},
 		{
-			upgrade.CleanupOnFail && o.upgradeOperation(hr).OnFailure != engine.RollBack,
+			upgrade.CleanupOnFail && o.upgradeOperation(hr).OnFailure != intent.RollBack,
 			"upgrade.cleanupOnFail", "with no rollback, a failed upgrade's new objects stay until the next revision",
 		},
 		{upgrade.Force, "upgrade.force", noReplace},

@@ -18,7 +18,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/redact"
@@ -51,7 +51,7 @@ func useValues(ctx context.Context, pass *controller.Pass) {
 		if cause, ok := errors.AsType[*chartutil.ErrValuesReference](err); ok {
 			message = fmt.Sprintf("The key %q of %s %s cannot be merged into the values.", cause.Key, cause.Kind, cause.Name)
 		}
-		pass.Obstruct(&engine.Obstacle{Reason: engine.ReasonValuesUnavailable, Message: message, Stalled: true, Retry: retryPause})
+		pass.Obstruct(&intent.Obstacle{Reason: intent.ReasonValuesUnavailable, Message: message, Stalled: true, Retry: retryPause})
 	}
 }
 
@@ -75,7 +75,7 @@ func mergeAsFlux(ctx context.Context, pass *controller.Pass, inline map[string]a
 	return chartutil.ChartValuesFromReferences(ctx, logr.Discard(), reader, pass.Object.GetNamespace(), runtime.DeepCopyJSON(inline), references...)
 }
 
-func valuesSources(spec *helmv2.HelmReleaseSpec, desired *engine.Desired) []controller.ValuesSource {
+func valuesSources(spec *helmv2.HelmReleaseSpec, desired *intent.Desired) []controller.ValuesSource {
 	sources := make([]controller.ValuesSource, len(spec.ValuesFrom))
 	for i, from := range spec.ValuesFrom {
 		kind, set := corev1.SchemeGroupVersion.WithKind(from.Kind), chartutil.ReplacePathValue
@@ -137,7 +137,7 @@ func preserveValues(ctx context.Context, pass *controller.Pass) {
 	desired, known := &pass.Desired, &controller.Remember[memory](pass).preserved
 	if err := known.refresh(ctx, pass); err != nil {
 		desired.Values = nil
-		pass.Obstruct(&engine.Obstacle{Reason: engine.ReasonValuesUnavailable, Message: "The values to preserve: " + err.Error() + ".", Retry: retryPause})
+		pass.Obstruct(&intent.Obstacle{Reason: intent.ReasonValuesUnavailable, Message: "The values to preserve: " + err.Error() + ".", Retry: retryPause})
 		return
 	}
 	desired.Values = render.MergeValues(known.values, desired.Values)

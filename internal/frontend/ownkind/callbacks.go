@@ -9,8 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/windvane-dev/windvane/internal/apply"
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/engine/rules"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/redact"
@@ -49,14 +51,14 @@ type callbackMemory struct {
 	// completed is the record that After has succeeded for.
 	completed types.UID
 	// uninstalled is the engine's last word, kept while AfterUninstall has yet to succeed.
-	uninstalled *engine.Outcome
-	setback     setback
+	uninstalled *intent.Outcome
+	failure     callbackFailure
 }
 
-// setback is the latest call, if that did not succeed.
-type setback struct {
+// callbackFailure is the latest call, if that did not succeed.
+type callbackFailure struct {
 	of      attempt
-	verdict engine.Verdict
+	verdict intent.Verdict
 	count   int
 	// notBefore holds against wake-ups, and due is when to call again without one.
 	notBefore, due time.Time
@@ -70,11 +72,11 @@ type attempt struct {
 }
 
 // Step implements controller.Interceptor.
-func (f *frontEnd) Step(ctx context.Context, pass *controller.Pass, step func() engine.Outcome) engine.Outcome {
+func (f *frontEnd) Step(ctx context.Context, pass *controller.Pass, step func() intent.Outcome) intent.Outcome {
 	if verdict := controller.Remember[memory](pass).untranslated; verdict != nil {
-		return engine.Outcome{Verdict: *verdict, Memo: savedIn(statusOf(asUnstructured(pass.Object))).memo()}
+		return intent.Outcome{Verdict: *verdict, Memo: savedIn(statusOf(asUnstructured(pass.Object))).memo()}
 	}
-	pass.Desired.Admit = func(ctx context.Context, action record.Action) *engine.Obstacle {
+	pass.Desired.Admit = func(ctx context.Context, action record.Action) *intent.Obstacle {
 		name, callback := "Before", f.config.Callbacks.Before
 		if action == record.Uninstall {
 			name, callback = "BeforeUninstall", f.config.Callbacks.BeforeUninstall
@@ -89,7 +91,7 @@ func (f *frontEnd) Step(ctx context.Context, pass *controller.Pass, step func() 
 	}
 	outcome := step()
 	for _, event := range outcome.Events {
-		if event.Reason == engine.ReasonInstalled || event.Reason == engine.ReasonUpgraded {
+		if event.Reason == intent.ReasonInstalled || event.Reason == intent.ReasonUpgraded {
 			outcome.Events = append(outcome.Events, f.config.OverrideEvents...)
 		}
 	}
@@ -100,7 +102,7 @@ func (f *frontEnd) Step(ctx context.Context, pass *controller.Pass, step func() 
 }
 
 // complete withholds Ready until After has succeeded for the deployed revision.
-func (f *frontEnd) complete(ctx context.Context, pass *controller.Pass, outcome *engine.Outcome) {
+func (f *frontEnd) complete(ctx context.Context, pass *controller.Pass, outcome *intent.Outcome) {
 	remembered, head := &controller.Remember[memory](pass).callbacks, outcome.History.Head()
 	if remembered.completed == head.Live.UID || savedIn(statusOf(asUnstructured(pass.Object))).Completed == head.Live.UID {
 		return
@@ -114,41 +116,41 @@ func (f *frontEnd) complete(ctx context.Context, pass *controller.Pass, outcome 
 }
 
 // stepDeletion holds the finalizer until AfterUninstall has succeeded.
-func (f *frontEnd) stepDeletion(ctx context.Context, pass *controller.Pass, step func() engine.Outcome) engine.Outcome {
+func (f *frontEnd) stepDeletion(ctx context.Context, pass *controller.Pass, step func() intent.Outcome) intent.Outcome {
 	remembered := &controller.Remember[memory](pass).callbacks
-	var outcome engine.Outcome
+	var outcome intent.Outcome
 	if remembered.uninstalled != nil {
 		outcome = *remembered.uninstalled
 	} else {
 		outcome = step()
 	}
-	if outcome.State != engine.Gone || outcome.Reason != engine.ReasonUninstalled || pass.Desired.Deletion.Orphan {
+	if outcome.Condition != intent.Gone || outcome.Reason != intent.ReasonUninstalled || pass.Desired.Deletion.Orphan {
 		return outcome
 	}
-	remembered.uninstalled = &engine.Outcome{Verdict: outcome.Verdict, Observed: true}
+	remembered.uninstalled = &intent.Outcome{Verdict: outcome.Verdict, Observed: true}
 	if verdict := f.call(ctx, pass, "AfterUninstall", f.config.Callbacks.AfterUninstall, record.Uninstall, nil); verdict != nil {
-		return engine.Outcome{Verdict: *verdict, Observed: true, Events: outcome.Events}
+		return intent.Outcome{Verdict: *verdict, Observed: true, Events: outcome.Events}
 	}
 	return outcome
 }
 
 // call returns nil if the operation may go on.
-func (f *frontEnd) call(ctx context.Context, pass *controller.Pass, name string, callback Callback, action record.Action, deployed *record.Revision) *engine.Verdict {
+func (f *frontEnd) call(ctx context.Context, pass *controller.Pass, name string, callback Callback, action record.Action, deployed *record.Revision) *intent.Verdict {
 	if callback == nil {
 		return nil
 	}
 	remembered := controller.Remember[memory](pass)
-	last := &remembered.callbacks.setback
+	last := &remembered.callbacks.failure
 	if this := (attempt{name, pass.Object.GetGeneration(), pass.Desired.Retry}); last.of != this {
-		*last = setback{of: this}
+		*last = callbackFailure{of: this}
 	}
 	if time.Now().After(last.notBefore) {
 		err := f.invoke(ctx, pass, callback, action, deployed)
 		if err == nil {
-			*last = setback{}
+			*last = callbackFailure{}
 			return nil
 		}
-		last.note(remembered.inputs.verdict(ReasonCallbackFailed, "The operator's "+name+" callback", err, min(shortestPause<<min(last.count, 16), longestPause)))
+		last.note(remembered.inputs.verdict(ReasonCallbackFailed, "The operator's "+name+" callback", err, bound.Doubling(shortestPause, longestPause, last.count+1)))
 	} else {
 		last.due = last.notBefore // the wake-up may have brought what it waits for
 	}
@@ -160,19 +162,20 @@ func (f *frontEnd) call(ctx context.Context, pass *controller.Pass, name string,
 	return &verdict
 }
 
-func (s *setback) note(verdict engine.Verdict) {
+func (s *callbackFailure) note(verdict intent.Verdict) {
 	s.verdict, s.count, s.due = verdict, s.count+1, time.Now().Add(verdict.Next)
-	if s.notBefore = s.due; verdict.State == engine.Working {
+	s.notBefore = s.due
+	if verdict.Condition == intent.Working {
 		s.notBefore = time.Now().Add(shortestPause)
 	}
 }
 
 // endDeletion lets the choices that end a blocked uninstall pass over a callback too.
-func endDeletion(pass *controller.Pass, verdict engine.Verdict, setbacks int) *engine.Verdict {
+func endDeletion(pass *controller.Pass, verdict intent.Verdict, failures int) *intent.Verdict {
 	deletion := pass.Desired.Deletion
-	left := deletion.GiveUpAfter - time.Since(deletion.Since)
-	if (deletion.Retries != nil && setbacks > *deletion.Retries) || (deletion.GiveUpAfter > 0 && left <= 0) {
-		pass.Notice(engine.ReasonGaveUp, "Going on without the operator's callback. "+verdict.Message)
+	left, limited := rules.UntilGivingUp(deletion, rules.Setback{Since: deletion.Since, Failures: failures}, time.Now())
+	if limited && left <= 0 {
+		pass.Notice(intent.ReasonGaveUp, "Going on without the operator's callback. "+verdict.Message)
 		return nil
 	}
 	pass.After(left)

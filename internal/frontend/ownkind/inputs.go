@@ -12,7 +12,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/redact"
 )
@@ -123,10 +123,10 @@ type WaitError struct {
 func (e *WaitError) Error() string { return "waiting for " + e.For }
 
 // verdict says how a release stands after an error of the author's code.
-func (in *Inputs) verdict(reason, doing string, err error, retry time.Duration) engine.Verdict {
-	verdict := engine.Verdict{State: engine.Stalled, Reason: reason, Message: doing + " failed: " + err.Error() + ".", Next: retry}
+func (in *Inputs) verdict(reason, doing string, err error, retry time.Duration) intent.Verdict {
+	verdict := intent.Verdict{Condition: intent.Stalled, Reason: reason, Message: doing + " failed: " + err.Error() + ".", Next: retry}
 	if wait, ok := errors.AsType[*WaitError](err); ok {
-		verdict = engine.Verdict{State: engine.Working, Reason: engine.ReasonProgressing, Message: "Waiting for " + wait.For + ".", Next: max(wait.Again, shortestPause)}
+		verdict = intent.Verdict{Condition: intent.Working, Reason: intent.ReasonProgressing, Message: "Waiting for " + wait.For + ".", Next: max(wait.Again, shortestPause)}
 	}
 	var secrets redact.Set
 	secrets.Add(in.secretValues()...)
@@ -135,6 +135,6 @@ func (in *Inputs) verdict(reason, doing string, err error, retry time.Duration) 
 	return verdict
 }
 
-func obstacleOf(verdict engine.Verdict) *engine.Obstacle {
-	return &engine.Obstacle{Reason: verdict.Reason, Message: verdict.Message, Stalled: verdict.State == engine.Stalled, Retry: verdict.Next}
+func obstacleOf(verdict intent.Verdict) *intent.Obstacle {
+	return &intent.Obstacle{Reason: verdict.Reason, Message: verdict.Message, Stalled: verdict.Condition == intent.Stalled, Retry: verdict.Next}
 }

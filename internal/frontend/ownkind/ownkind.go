@@ -18,7 +18,7 @@ import (
 	crcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/source"
 )
@@ -56,13 +56,13 @@ type Config struct {
 
 	// Configure changes the defaults for one object. An error stops all work on
 	// it, but ErrBadOption only keeps new revisions from being made.
-	Configure func(ctx context.Context, object *unstructured.Unstructured, access *Access, desired *engine.Desired) error
+	Configure func(ctx context.Context, object *unstructured.Unstructured, access *Access, desired *intent.Desired) error
 	// Values defaults to the object's spec.
 	Values Translator
 	// Overrides are laid over the values.
 	Overrides map[string]any
 	// OverrideEvents are recorded with each install and upgrade.
-	OverrideEvents []engine.Event
+	OverrideEvents []intent.Event
 	Callbacks      Callbacks
 }
 
@@ -88,7 +88,7 @@ type memory struct {
 	inputs *Inputs
 	// untranslated is why the latest pass could not tell what is wanted. Step then
 	// waits: an error from Translate could end a deletion as if the cluster were lost.
-	untranslated *engine.Verdict
+	untranslated *intent.Verdict
 	// repaired is when unwatched dependents were last looked at.
 	repaired  time.Time
 	notes     notes

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
@@ -37,14 +37,14 @@ type notes struct {
 type report struct {
 	*frontEnd
 	pass       *controller.Pass
-	outcome    *engine.Outcome
+	outcome    *intent.Outcome
 	status     map[string]any
 	conditions conditions
 	saved      *saved
 }
 
 // Report implements controller.FrontEnd. It leaves the author's fields and conditions as they are.
-func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *engine.Outcome, updated client.Object) error {
+func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *intent.Outcome, updated client.Object) error {
 	object := asUnstructured(updated)
 	if resource, err := f.own.Resource(ctx, f.config.Kind); err != nil || !f.own.HasStatus(resource) {
 		return err
@@ -88,7 +88,7 @@ func (r *report) setDeployed(ctx context.Context) error {
 	}
 	deployed := r.outcome.History.LastDeployed()
 	switch {
-	case r.pass.Desired.Deletion != nil && deployed == nil && r.outcome.Observed && r.outcome.State == engine.Working:
+	case r.pass.Desired.Deletion != nil && deployed == nil && r.outcome.Observed && r.outcome.Condition == intent.Working:
 		r.conditions.set(metav1.Condition{Type: conditionDeployed, Status: metav1.ConditionFalse, Reason: "UninstallSuccessful", Message: "Waiting until all resources are deleted."})
 	case r.outcome.Current:
 		message, err := r.notesOf(ctx, deployed)
@@ -129,10 +129,10 @@ func (r *report) notesOf(ctx context.Context, deployed *record.Revision) (string
 // setFailure tells, as the originals do, a failed operation from any other cause of a stall.
 func (r *report) setFailure() {
 	outcome := r.outcome
-	stalled := outcome.State == engine.Stalled && outcome.Reason != engine.ReasonUnhealthy
+	stalled := outcome.Condition == intent.Stalled && outcome.Reason != intent.ReasonUnhealthy
 	failed := stalled && !outcome.Current && !slices.Contains([]string{
-		engine.ReasonClaimed, engine.ReasonReleaseExists, engine.ReasonNewerFormat, engine.ReasonValuesUnavailable,
-		engine.ReasonClusterUnavailable, engine.ReasonInvalidSpec,
+		intent.ReasonClaimed, intent.ReasonReleaseExists, intent.ReasonNewerFormat, intent.ReasonValuesUnavailable,
+		intent.ReasonClusterUnavailable, intent.ReasonInvalidSpec,
 	}, outcome.Reason)
 	reason := "InstallError"
 	if r.pass.Desired.Deletion != nil {

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -27,6 +27,8 @@ type saved struct {
 	KeptReasons []string `json:"keptReasons,omitempty"`
 	// Inherited is the release that an original operator ran for the object.
 	Inherited string `json:"inherited,omitempty"`
+	// LastHandledRetry is the last request to retry that the status accounts for. It is there even when empty, to show that it is kept.
+	LastHandledRetry string `json:"lastHandledRetry"`
 	// Failures counts those of an uninstall.
 	Failures int `json:"failures,omitempty"`
 	// Noted is the record whose notes the Deployed condition shows.
@@ -50,16 +52,17 @@ func savedIn(status map[string]any) *saved {
 	return s
 }
 
-func (s *saved) memo() engine.Memo {
-	return engine.Memo{Inventory: kube.RefsFromText(s.Inventory), Kept: kube.RefsFromText(s.Kept), Seals: s.Seals, Attempts: s.Failures}
+func (s *saved) memo() intent.Memo {
+	return intent.Memo{Inventory: kube.RefsFromText(s.Inventory), Kept: kube.RefsFromText(s.Kept), Seals: s.Seals, Attempts: s.Failures}
 }
 
-func (s *saved) setMemo(desired *engine.Desired, memo engine.Memo) {
+func (s *saved) setMemo(desired *intent.Desired, memo intent.Memo) {
 	s.Inventory, s.Kept, s.Seals = kube.RefsToText(memo.Inventory), kube.RefsToText(memo.Kept), memo.Seals
 	if s.Release == "" && len(memo.Inventory) > 0 {
 		s.Release = desired.Release.Namespace + "/" + desired.Release.Name
 	}
-	if s.Failures = 0; desired.Deletion != nil {
+	s.Failures, s.LastHandledRetry = 0, desired.Retry
+	if desired.Deletion != nil {
 		s.Failures = memo.Attempts
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/render"
@@ -32,7 +32,7 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	object, desired := asUnstructured(pass.Object), &pass.Desired
 	status, err := f.trustedStatus(ctx, pass)
 	if controller.Remember[memory](pass).untranslated = nil; err != nil {
-		controller.Remember[memory](pass).untranslated = &engine.Verdict{Reason: engine.ReasonRetrying, Message: err.Error() + ".", Next: shortestPause}
+		controller.Remember[memory](pass).untranslated = &intent.Verdict{Reason: intent.ReasonRetrying, Message: err.Error() + ".", Next: shortestPause}
 		return nil //nolint:nilerr // Step reports it
 	}
 	saved := savedIn(status)
@@ -41,7 +41,7 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	var access Access
 	invalid := f.config.Configure(ctx, object, &access, desired)
 	if invalid != nil && !errors.Is(invalid, ErrBadOption) {
-		controller.Remember[memory](pass).untranslated = &engine.Verdict{State: engine.Stalled, Reason: engine.ReasonInvalidSpec, Message: invalid.Error() + "."}
+		controller.Remember[memory](pass).untranslated = &intent.Verdict{Condition: intent.Stalled, Reason: intent.ReasonInvalidSpec, Message: invalid.Error() + "."}
 		return nil
 	}
 	invalid = cmp.Or(saved.keepRelease(&desired.Release), invalid)
@@ -73,12 +73,12 @@ func (f *frontEnd) trustedStatus(ctx context.Context, pass *controller.Pass) (ma
 	return statusOf(asUnstructured(pass.Object)), nil
 }
 
-func (f *frontEnd) setDefaults(object *unstructured.Unstructured, desired *engine.Desired) {
+func (f *frontEnd) setDefaults(object *unstructured.Unstructured, desired *intent.Desired) {
 	desired.Release = kube.Release{Namespace: object.GetNamespace(), Name: record.ReleaseName(object.GetName())}
 	desired.Chart, desired.Render.Helm3Layout = f.config.Chart, true
 	// As in the originals, nothing waits for readiness, hooks have no deadline, and crds/ is only created.
-	desired.Operation = engine.Operation{Timeout: engine.DefaultTimeout, CRDs: engine.CreateCRDs}
-	desired.Policy = engine.Policy{StalePendingAfter: engine.DefaultStalePendingAfter, MaxHistory: engine.DefaultMaxHistory, Distrust: true}
+	desired.Operation = intent.Operation{Timeout: intent.DefaultTimeout, CRDs: intent.CreateCRDs}
+	desired.Policy = intent.Policy{StalePendingAfter: intent.DefaultStalePendingAfter, MaxHistory: intent.DefaultMaxHistory, VerifyRecords: true}
 	desired.Marks.Owner, desired.Marks.OwnerNamespace = metav1.NewControllerRef(object, f.config.Kind), object.GetNamespace()
 	desired.Marks.Annotations = map[string]string{
 		"operator-sdk/primary-resource":      object.GetNamespace() + "/" + object.GetName(),
@@ -95,7 +95,7 @@ func wasRunByOriginal(status map[string]any, release string) bool {
 // readOperations lays the originals' annotations over each action.
 func readOperations(pass *controller.Pass) {
 	desired := &pass.Desired
-	desired.Overrides = map[record.Action]engine.Operation{}
+	desired.Overrides = map[record.Action]intent.Operation{}
 	for _, action := range []record.Action{record.Install, record.Upgrade, record.Uninstall} {
 		operation, prefix := desired.Operation, sdkPrefix+string(action)
 		operation.SkipHooks, _ = controller.Annotation(pass, prefix+"-disable-hooks", strconv.ParseBool)
@@ -127,7 +127,7 @@ func (f *frontEnd) schedule(pass *controller.Pass) {
 	if left := period - time.Since(remembered.repaired); remembered.repaired.IsZero() || (period > 0 && left <= 0) {
 		remembered.repaired = time.Now()
 	} else {
-		pass.Desired.Drift = engine.IgnoreDrift
+		pass.Desired.Drift = intent.IgnoreDrift
 		pass.After(left)
 	}
 }
@@ -160,7 +160,7 @@ func (f *frontEnd) useValues(ctx context.Context, pass *controller.Pass) {
 	}
 	pass.Desired.Secrets = append(pass.Desired.Secrets, inputs.secretValues()...)
 	if err != nil {
-		verdict := inputs.verdict(engine.ReasonValuesUnavailable, "Translating the values", err, valuesRetry)
+		verdict := inputs.verdict(intent.ReasonValuesUnavailable, "Translating the values", err, valuesRetry)
 		pass.Obstruct(obstacleOf(verdict))
 		pass.After(verdict.Next)
 		return

@@ -15,7 +15,7 @@ import (
 
 	"github.com/windvane-dev/windvane/api/v1alpha1"
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/source"
@@ -66,12 +66,13 @@ func (f FrontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	invalid := Describe(release, &pass.Desired)
 	pass.Desired.Memo = memoOf(&release.Status)
 	// Whoever may write Secrets beside the Release can get a token of its account anyway. Elsewhere they cannot.
-	pass.Desired.Distrust = pass.Desired.Release.Namespace != release.Namespace || spec.KubeConfig != nil
+	pass.Desired.VerifyRecords = pass.Desired.Release.Namespace != release.Namespace || spec.KubeConfig != nil
 	patch := func(spec string) string {
 		return "kubectl patch " + pass.KubectlSubject() + ` --type merge -p '{"spec":` + spec + `}'`
 	}
 	remedies := &pass.Desired.Remedies
 	remedies.Adopt, remedies.Recreate, remedies.SkipWait = patch(`{"adopt":true}`), patch(`{"recreate":true}`), patch(`{"wait":false}`)
+	remedies.SkipPreflight = patch(`{"preflight":false}`)
 
 	if pass.Desired.Deletion != nil {
 		pass.AwaitDependents(ctx, func(client.Object) bool { return true })
@@ -120,7 +121,7 @@ func ChartSource(spec *v1alpha1.ReleaseSpec) controller.ChartSource {
 }
 
 // Report implements controller.FrontEnd.
-func (FrontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *engine.Outcome, object client.Object) error {
+func (FrontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *intent.Outcome, object client.Object) error {
 	status := &asRelease(object).Status
 	status.ObservedGeneration, status.ReleaseName, status.LastHandledRetry = object.GetGeneration(), pass.Desired.Release.Name, pass.Desired.Retry
 	controller.SetConditions(&status.Conditions, outcome.Verdict, object.GetGeneration())
@@ -185,8 +186,8 @@ func chartOf(ctx context.Context, pass *controller.Pass, revision *record.Revisi
 	return known.name
 }
 
-func memoOf(status *v1alpha1.ReleaseStatus) engine.Memo {
-	memo := engine.Memo{Inventory: kube.RefsFromText(status.Inventory), Kept: kube.RefsFromText(status.Kept), Seals: status.Seals}
+func memoOf(status *v1alpha1.ReleaseStatus) intent.Memo {
+	memo := intent.Memo{Inventory: kube.RefsFromText(status.Inventory), Kept: kube.RefsFromText(status.Kept), Seals: status.Seals}
 	if status.Operation != nil && status.Operation.Action == string(record.Uninstall) {
 		memo.Attempts = status.Operation.Failures
 	}

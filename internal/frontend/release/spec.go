@@ -15,7 +15,7 @@ import (
 	"github.com/windvane-dev/windvane/api/v1alpha1"
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/health"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
@@ -24,26 +24,26 @@ import (
 
 // Describe fills desired in with all that a Release says by itself: everything
 // but its chart and values. An error names what is wrong with the spec.
-func Describe(release *v1alpha1.Release, desired *engine.Desired) error {
+func Describe(release *v1alpha1.Release, desired *intent.Desired) error {
 	spec := &release.Spec
 	desired.Release = kube.Release{Namespace: cmp.Or(spec.TargetNamespace, release.Namespace), Name: record.ReleaseName(cmp.Or(spec.ReleaseName, release.Name))}
-	timeout := durationOr(spec.Timeout, engine.DefaultTimeout)
-	desired.Operation = engine.Operation{
+	timeout := durationOr(spec.Timeout, intent.DefaultTimeout)
+	desired.Operation = intent.Operation{
 		Timeout: timeout, HookTimeout: timeout, Wait: ptr.Deref(spec.Wait, true), Recreate: spec.Recreate,
-		OnFailure: map[string]engine.FailureMode{"Rollback": engine.RollBack, "Halt": engine.Halt}[spec.OnFailure],
-		CRDs:      map[string]engine.CRDPolicy{"Create": engine.CreateCRDs, "Skip": engine.SkipCRDs}[spec.CRDs],
+		OnFailure: map[string]intent.FailureMode{"Rollback": intent.RollBack, "Halt": intent.Halt}[spec.OnFailure],
+		CRDs:      map[string]intent.CRDPolicy{"Create": intent.CreateCRDs, "Skip": intent.SkipCRDs}[spec.CRDs],
 	}
-	desired.Overrides = map[record.Action]engine.Operation{
+	desired.Overrides = map[record.Action]intent.Operation{
 		record.Uninstall: {Timeout: timeout, HookTimeout: timeout, Wait: true, SkipHooks: spec.Deletion.SkipHooks},
 	}
-	desired.Policy = engine.Policy{
-		Suspend: spec.Suspend, Adopt: engine.Adoption{Release: spec.Adopt, Objects: spec.Adopt},
-		StalePendingAfter: durationOr(spec.StalePendingAfter, engine.DefaultStalePendingAfter),
-		MaxHistory:        int(ptr.Deref(spec.MaxHistory, engine.DefaultMaxHistory)),
+	desired.Policy = intent.Policy{
+		Suspend: spec.Suspend, Adopt: intent.Adoption{Release: spec.Adopt, Objects: spec.Adopt},
+		StalePendingAfter: durationOr(spec.StalePendingAfter, intent.DefaultStalePendingAfter),
+		MaxHistory:        int(ptr.Deref(spec.MaxHistory, intent.DefaultMaxHistory)),
 		CreateNamespace:   spec.CreateNamespace, PruneData: spec.PruneData, RollBackMigrated: spec.RollbackAfterMigration,
-		Tests:    map[string]engine.TestMode{"Require": engine.RequireTests, "Report": engine.ReportTests}[spec.Tests],
-		Drift:    map[string]engine.DriftMode{"Report": engine.ReportDrift, "Ignore": engine.IgnoreDrift}[spec.Drift.Mode],
-		KeepData: spec.Deletion.Policy == "KeepData", RerunFailedHooks: spec.RerunFailedHooks,
+		Tests:    map[string]intent.TestMode{"Require": intent.RequireTests, "Report": intent.ReportTests}[spec.Tests],
+		Drift:    map[string]intent.DriftMode{"Report": intent.ReportDrift, "Ignore": intent.IgnoreDrift}[spec.Drift.Mode],
+		KeepData: spec.Deletion.Policy == "KeepData", RerunFailedHooks: spec.RerunFailedHooks, SkipPreflight: !ptr.Deref(spec.Preflight, true),
 	}
 	if deletion := desired.Deletion; deletion != nil {
 		deletion.Orphan, deletion.GiveUpAfter = spec.Deletion.Policy == "Orphan", durationOr(spec.Deletion.GiveUpAfter, 0)
@@ -52,7 +52,7 @@ func Describe(release *v1alpha1.Release, desired *engine.Desired) error {
 	return describeRules(spec, desired)
 }
 
-func describeRules(spec *v1alpha1.ReleaseSpec, desired *engine.Desired) error {
+func describeRules(spec *v1alpha1.ReleaseSpec, desired *intent.Desired) error {
 	var ignore []apply.IgnoreRule
 	for _, given := range spec.Drift.Ignore {
 		ignore = append(ignore, apply.IgnoreRule{Paths: given.Paths, Target: (*render.Selector)(given.Target)})

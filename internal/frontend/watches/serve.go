@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/windvane-dev/windvane/internal/controller"
-	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/frontend/ownkind"
 )
 
@@ -75,13 +75,13 @@ func (w *Watch) config(opts Options) (ownkind.Config, error) {
 		if opts.HideOverrides || slices.Contains(w.Computed, path) {
 			hidden, value = append(hidden, value), "****"
 		}
-		config.OverrideEvents = append(config.OverrideEvents, engine.Event{
+		config.OverrideEvents = append(config.OverrideEvents, intent.Event{
 			Warning: true, Reason: "OverrideValuesInUse", Message: fmt.Sprintf("Chart value %q overridden to %q by operator's watches.yaml", path, value),
 		})
 	}
-	config.Configure = func(_ context.Context, _ *unstructured.Unstructured, _ *ownkind.Access, desired *engine.Desired) error {
+	config.Configure = func(_ context.Context, _ *unstructured.Unstructured, _ *ownkind.Access, desired *intent.Desired) error {
 		desired.Release.Namespace = cmp.Or(desired.Release.Namespace, opts.Namespace)
-		desired.Adopt = engine.Adoption{Release: true, SameChart: true}
+		desired.Adopt = intent.Adoption{Release: true, SameChart: true}
 		desired.Marks.Labels = map[string]string{ownkind.ChartLabel: w.Chart.Helm.Name()}
 		desired.Secrets = slices.Clip(hidden)
 		return nil

@@ -123,10 +123,10 @@ func Writes(r Request) bool {
 	}
 }
 
-// Is picks requests by verb, resource (such as "jobs" or "releases/status") and name. "" stands for any.
+// Is picks requests by verb, resource (such as "jobs" or "releases/status") and name. "" stands for any. It picks no dry run.
 func Is(verb, resource, name string) Match {
 	return func(r Request) bool {
-		return (verb == "" || verb == r.Verb) && (name == "" || name == r.Name) &&
+		return !r.DryRun && (verb == "" || verb == r.Verb) && (name == "" || name == r.Name) &&
 			(resource == "" || resource == path.Join(r.Resource, r.Subresource))
 	}
 }

@@ -1,0 +1,36 @@
+package bound
+
+import (
+	"cmp"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// atOnce is how many requests one release has in flight.
+const atOnce = 8
+
+// Each works on all items, several at once. It returns the first error in the items' order, so that the same faults give the same message.
+func Each[T any](items []T, work func(T) error) error {
+	if len(items) == 1 {
+		return work(items[0])
+	}
+	errs := make([]error, len(items))
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, item := range items {
+		group.Go(func() error {
+			errs[i] = work(item)
+			return errs[i]
+		})
+	}
+	if group.Wait() == nil {
+		return nil
+	}
+	return cmp.Or(errs...)
+}
+
+// Doubling returns the pause after so many failures: first, doubled for each failure after the first, up to longest.
+func Doubling(first, longest time.Duration, failures int) time.Duration {
+	return min(first<<min(max(failures-1, 0), 16), longest)
+}

@@ -1,0 +1,89 @@
+package ledger
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// Whoever may write Secrets in a namespace can forge a record there. Where Windvane acts with wider rights than
+// that, it applies only from records whose seal, a digest of the manifest and hooks, it has reason to trust.
+
+// Trust notes that records with this seal are provably Windvane's.
+func (l *Ledger) Trust(seal string) {
+	if l.trusted == nil {
+		l.trusted = map[string]bool{}
+	}
+	l.trusted[seal] = true
+}
+
+// TrustOnly forgets all seals but these.
+func (l *Ledger) TrustOnly(seals []string) {
+	l.trusted = nil
+	for _, seal := range seals {
+		l.Trust(seal)
+	}
+}
+
+// Trusts reports whether a record's content may be applied as it is.
+func (l *Ledger) Trusts(content *record.Content) bool {
+	return !l.Desired.VerifyRecords || l.trusted[content.Seal()]
+}
+
+// TrustInherited trusts another controller's deployed record, while the owner's status still holds its proof.
+func (l *Ledger) TrustInherited(ctx context.Context) error {
+	last, isUntouched := l.Seen.History.LastDeployed(), l.Desired.Adopt.IsUntouched
+	if !l.Desired.VerifyRecords || isUntouched == nil || last == nil || last.Journal != nil {
+		return nil
+	}
+	content, err := l.Content(ctx, last)
+	if err == nil && isUntouched(l.Cached(last).Payload) {
+		l.Trust(content.Seal())
+	} else if !IsUnusable(err) {
+		return err
+	}
+	return nil
+}
+
+// Memo returns what the owner's status should hold.
+func (l *Ledger) Memo(history record.History) intent.Memo {
+	memo := l.Desired.Memo
+	head := history.Head()
+	if head == nil {
+		head = l.Working // an uninstall that has outlived its records
+	}
+	if head == nil || head.Journal == nil {
+		return memo
+	}
+	memo.Attempts = head.Journal.Attempts
+	if head.Deployed() {
+		memo.Attempts = 0
+	}
+	if head.HasInventory() {
+		memo.Inventory = append(record.Refs(head.Journal.Inventory), head.Journal.Leftover...)
+		memo.Kept = head.Journal.Kept
+	}
+	if l.Desired.VerifyRecords {
+		memo.Seals = nil
+		for _, revision := range history {
+			if (revision == head || revision.Deployed()) && revision.Journal != nil && l.trusted[revision.Journal.Seal] {
+				memo.Seals = append(memo.Seals, revision.Journal.Seal)
+			}
+		}
+		memo.Seals = append(memo.Seals, l.inheritedSeals(history)...)
+	}
+	return memo
+}
+
+// inheritedSeals returns the seals that no journal names, while the deployed record has no journal to name its own.
+func (l *Ledger) inheritedSeals(history record.History) []string {
+	if last := history.LastDeployed(); last == nil || last.Journal != nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.trusted)), func(seal string) bool {
+		return history.Last(func(r *record.Revision) bool { return r.Journal != nil && r.Journal.Seal == seal }) != nil
+	})
+}

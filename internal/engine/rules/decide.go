@@ -1,0 +1,119 @@
+// Package rules decides what happens next to a release. Its functions do no I/O and read no clock:
+// all that they know is in their arguments.
+package rules
+
+import (
+	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/record"
+)
+
+// Act is a thing that the engine can do.
+type Act uint8
+
+// The acts. Each but the first is the executor's method of that name.
+const (
+	ActNothing Act = iota
+	ActYield
+	ActCloseStale
+	ActTakeOver
+	ActServeRetry
+	ActReopen
+	ActCleanUpHooks
+	ActFailUnknown
+	ActAbandon
+	ActStart
+	ActRollBack
+	ActResume
+	ActWatchRollout
+	ActSupersede
+	ActTrim
+	ActUpdateClaim
+	ActDisownRecord
+	ActCompare
+	ActMaintain
+	ActUnlock
+	ActCancel
+	// Only a deletion leads to these.
+	ActBeginUninstall
+	ActUninstall
+	ActOrphan
+	ActGiveUp
+)
+
+// Decision is what to do next, and to which revision.
+type Decision struct {
+	Act      Act
+	Revision *record.Revision
+	// Verdict is the step's verdict if there is nothing to do, or nothing comes of the act.
+	Verdict *intent.Verdict
+	// Obstacle is reported in the place of whatever the act comes to.
+	Obstacle *intent.Obstacle
+}
+
+// A rule looks at an observation, and decides or passes.
+type rule func(*Observation) *Decision
+
+// guards are asked first about a release that should exist. They settle who may act, and close what older revisions have left open.
+var guards = []rule{
+	leaveNewerFormat,
+	restWhileSuspended,
+	respectAnotherClaim,
+	adoptOnlyWhenAsked,
+	yieldToHigherRevision,
+	waitForLiveOperation,
+	closeStaleOperation,
+	catchUpWithNewerInputs,
+	finishCommit,
+	abandonOvertakenRevisions,
+}
+
+// rulesByState are asked next, by the state of the records. No rule for a release that should exist deletes a workload.
+var rulesByState = map[intent.State][]rule{
+	intent.StateAbsent:      {startForNewInputs, keepRecordsTidy},
+	intent.StateAbandoned:   {stallOnOvertakenHook, startForNewInputs, keepRecordsTidy},
+	intent.StateRunning:     {compareWithFreshRender, takeOverDeadHolder, serveRetryRequest, failWhenCancelled, startForNewInputs, resumeOperation},
+	intent.StateInterrupted: {compareWithFreshRender, takeOverDeadHolder, serveRetryRequest, failWhenCancelled, startForNewInputs, keepRecordsTidy, answerFailure},
+	intent.StateFailed:      {compareWithFreshRender, takeOverDeadHolder, serveRetryRequest, startForNewInputs, keepRecordsTidy, answerFailure},
+	intent.StateHookUnknown: {compareWithFreshRender, takeOverDeadHolder, serveRetryRequest, stallOnUnknownHook},
+	intent.StateDeployed:    {compareWithFreshRender, stallOnOvertakenHook, startForNewInputs, keepRecordsTidy, maintainDeployed},
+	intent.StateRolledBack:  {startForNewInputs, keepRecordsTidy, maintainRolledBack},
+}
+
+// Decide returns the next thing to do.
+func Decide(o *Observation) Decision {
+	if o.Desired.Deletion != nil {
+		return *firstDecision(o, deletionRules)
+	}
+	if d := firstDecision(o, guards); d != nil {
+		return *d
+	}
+	if d := firstDecision(o, rulesByState[StateOf(o.History)]); d != nil {
+		return *d
+	}
+	// Whatever else the records hold, the way on is a new revision.
+	if o.Obstacle == nil {
+		return *do(ActStart, nil)
+	}
+	return *rest(o.Obstacle.Verdict())
+}
+
+// WhyUntouchable returns the verdict on a release that must not be planned for, or nil.
+func WhyUntouchable(o *Observation) *intent.Verdict {
+	if d := firstDecision(o, []rule{leaveNewerFormat, respectAnotherClaim, adoptOnlyWhenAsked}); d != nil {
+		return d.Verdict
+	}
+	return nil
+}
+
+func firstDecision(o *Observation, rules []rule) *Decision {
+	for _, rule := range rules {
+		if d := rule(o); d != nil {
+			return d
+		}
+	}
+	return nil
+}
+
+func do(a Act, revision *record.Revision) *Decision { return &Decision{Act: a, Revision: revision} }
+
+func rest(v *intent.Verdict) *Decision { return &Decision{Verdict: v} }

@@ -1,0 +1,27 @@
+package command
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+)
+
+// describeSelf says who runs this command, so that those who wait can find it.
+// It never quotes the arguments, which may hold secrets.
+func describeSelf() string {
+	job := cmp.Or(os.Getenv("CI_JOB_URL"), os.Getenv("BUILD_URL"), os.Getenv("BUILDKITE_BUILD_URL"), os.Getenv("CIRCLE_BUILD_URL"))
+	if run := os.Getenv("GITHUB_RUN_ID"); run != "" {
+		job = os.Getenv("GITHUB_SERVER_URL") + "/" + os.Getenv("GITHUB_REPOSITORY") + "/actions/runs/" + run
+	}
+	if job != "" {
+		return fmt.Sprintf("windvane in %.200s", job)
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		host = "an unknown host"
+	}
+	if user := cmp.Or(os.Getenv("USER"), os.Getenv("USERNAME")); user != "" {
+		host = user + "@" + host
+	}
+	return fmt.Sprintf("windvane (%.200s, process %d)", host, os.Getpid())
+}
