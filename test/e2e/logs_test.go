@@ -21,10 +21,10 @@ func TestDeployShowsTheLogsOfPodsThatAreThenRemoved(t *testing.T) {
 	}{
 		"by a delete policy": {fmt.Sprintf(hook, ", helm.sh/hook-delete-policy: hook-failed", "backoffLimit: 0", "Never"), "exit 1", []string{"--logs=failed"}, 1},
 		"after restarts":     {fmt.Sprintf(hook, "", "backoffLimit: 1", "OnFailure"), "sleep 3; exit 1", []string{"--logs=failed"}, 2},
-		"at a deadline":      {fmt.Sprintf(hook, "", "activeDeadlineSeconds: 40", "Never"), "sleep 600", []string{"--logs=all"}, 1},
+		"at a deadline":      {fmt.Sprintf(hook, "", "activeDeadlineSeconds: 90", "Never"), "sleep 600", []string{"--logs=all"}, 1},
 		"in a crash loop": {
 			`{apiVersion: apps/v1, kind: Deployment, metadata: {name: work}, spec: {replicas: 2, selector: {matchLabels: {app: work} }, template: {metadata: {labels: {app: work} }, spec: {POD} } } }`,
-			"exit 1", []string{"--logs=failed", "--timeout=40s"}, 1,
+			"exit 1", []string{"--logs=failed", "--timeout=90s"}, 1,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,13 +1,16 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 )
@@ -22,7 +25,7 @@ func (n *Node) syncPod(ctx context.Context, pod *corev1.Pod) error {
 	switch {
 	case pod.DeletionTimestamp != nil && !finished && runsToCompletion(pod):
 		// The Job controller waits for a final phase.
-		exit(pod, killedExitCode)
+		exit(pod, behaviour{exitCode: killedExitCode})
 	case pod.DeletionTimestamp != nil && *pod.DeletionGracePeriodSeconds > 0:
 		return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{
 			GracePeriodSeconds: new(int64(0)),
@@ -43,7 +46,9 @@ func (n *Node) syncPod(ctx context.Context, pod *corev1.Pod) error {
 			Target:     corev1.ObjectReference{Kind: "Node", Name: Name},
 		}, metav1.CreateOptions{})
 	default:
-		n.advance(pod)
+		if err := n.advance(ctx, pod); err != nil {
+			return err
+		}
 	}
 	if equality.Semantic.DeepEqual(before, &pod.Status) {
 		return nil
@@ -53,17 +58,20 @@ func (n *Node) syncPod(ctx context.Context, pod *corev1.Pod) error {
 }
 
 // advance sets the status that a bound Pod should have now.
-func (n *Node) advance(pod *corev1.Pod) {
+func (n *Node) advance(ctx context.Context, pod *corev1.Pod) error {
+	if waits, err := n.awaitReferences(ctx, pod); waits || err != nil {
+		return err
+	}
 	directions := n.In(pod.Namespace)
 	b, err := directions.behaviourOf(pod)
 	if err != nil {
 		setStatus(pod, corev1.PodPending, waiting("CreateContainerConfigError", err.Error()))
-		return
+		return nil
 	}
 	if image := directions.start(pod); image != "" {
 		setStatus(pod, corev1.PodPending, waiting("ImagePullBackOff",
 			fmt.Sprintf("Back-off pulling image %q: ErrImagePull: not found", image)))
-		return
+		return nil
 	}
 	if pod.Status.StartTime == nil {
 		pod.Status.StartTime = new(now())
@@ -77,15 +85,32 @@ func (n *Node) advance(pod *corev1.Pod) {
 		setStatus(pod, corev1.PodRunning, corev1.ContainerStatus{State: running})
 		n.pods.queue.AddAfter(cache.MetaObjectToName(pod).String(), left)
 	case runsToCompletion(pod):
-		exit(pod, b.exitCode)
+		exit(pod, b)
 	case b.exitCode != 0:
 		crashing := waiting("CrashLoopBackOff", "back-off 10s restarting failed container")
 		crashing.RestartCount = 1
-		crashing.LastTerminationState = terminated(b.exitCode, *pod.Status.StartTime)
+		crashing.LastTerminationState = terminated(b, *pod.Status.StartTime)
 		setStatus(pod, corev1.PodRunning, crashing)
 	default:
 		setStatus(pod, corev1.PodRunning, corev1.ContainerStatus{State: running, Ready: true})
 	}
+	if b.probeError != "" {
+		return n.warn(ctx, pod, "Unhealthy", "Readiness probe failed: "+b.probeError)
+	}
+	return nil
+}
+
+// warn gives a Pod one Event for each reason.
+func (n *Node) warn(ctx context.Context, pod *corev1.Pod, reason, message string) error {
+	_, err := n.client.CoreV1().Events(pod.Namespace).Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: string(pod.UID) + "." + strings.ToLower(reason)},
+		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Type:           corev1.EventTypeWarning, Reason: reason, Message: message,
+	}, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
 }
 
 func asksTooMuch(pod *corev1.Pod) bool {
@@ -98,24 +123,24 @@ func runsToCompletion(pod *corev1.Pod) bool {
 	return pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
 }
 
-func exit(pod *corev1.Pod, code int32) {
+func exit(pod *corev1.Pod, b behaviour) {
 	phase := corev1.PodSucceeded
-	if code != 0 {
+	if b.exitCode != 0 {
 		phase = corev1.PodFailed
 	}
-	setStatus(pod, phase, corev1.ContainerStatus{State: terminated(code, now())})
+	setStatus(pod, phase, corev1.ContainerStatus{State: terminated(b, now())})
 }
 
 func waiting(reason, message string) corev1.ContainerStatus {
 	return corev1.ContainerStatus{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}}
 }
 
-func terminated(code int32, at metav1.Time) corev1.ContainerState {
+func terminated(b behaviour, at metav1.Time) corev1.ContainerState {
 	reason := "Completed"
-	if code != 0 {
-		reason = "Error"
+	if b.exitCode != 0 {
+		reason = cmp.Or(b.exitReason, "Error")
 	}
-	return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, Reason: reason, FinishedAt: at}}
+	return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: b.exitCode, Reason: reason, FinishedAt: at}}
 }
 
 // setStatus gives every container the same status, and the Pod the conditions that follow from it.
