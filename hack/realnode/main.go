@@ -8,6 +8,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -28,7 +29,7 @@ Its logs are beside the kubeconfig. Ctrl-C removes it.
 func main() {
 	sandbox.Main(func(ctx context.Context) error {
 		err := realnode.Run(ctx, func(cluster realnode.Cluster) error { return use(ctx, cluster, os.Args[1:]) })
-		if len(os.Args) == 1 && ctx.Err() != nil {
+		if len(os.Args) == 1 && errors.Is(err, context.Canceled) {
 			return nil // an interruption is how it ends
 		}
 		return err

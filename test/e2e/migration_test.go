@@ -52,10 +52,9 @@ func TestAMigrationRunsOnceWhateverEndsTheController(t *testing.T) {
 		deploy(step)
 		s.Eventually("the migration to commit", func() error { return harness.Equal(s.sql("SELECT max(step) FROM migrations"), steps[i]) })
 
-		leading := s.awaitLeader(windvaneLease, leader{})
-		c.disrupt(leading.pod)
+		c.disrupt(s.awaitLeader(windvaneLease, leader{}).pod)
 		if !c.endsAtOnce {
-			s.awaitLeader(windvaneLease, leading)
+			s.awaitEvent("Resumed", fmt.Sprintf("revision %d", step+1))
 		}
 		s.wantStep(step - 1)
 		s.sql(fmt.Sprintf("INSERT INTO may_end VALUES (%d)", step))

@@ -31,7 +31,7 @@ func TestAStatefulSetWithABadImageRecoversByTheCorrectedRevision(t *testing.T) {
 
 	deploy("fixture:1")
 	s.AwaitReady("workload")
-	s.awaitEvent("PodReplaced")
+	s.awaitEvent("PodReplaced", "workload-0")
 	var pod corev1.Pod
 	s.AwaitCondition("workload-0", &pod, "Ready", metav1.ConditionTrue)
 	s.Must(harness.Equal(pod.Spec.Containers[0].Image, images+"/fixture:1"))

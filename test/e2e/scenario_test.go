@@ -143,12 +143,12 @@ func (s *scenario) podUIDs(key, value string) string {
 	return fmt.Sprint(uids)
 }
 
-// awaitEvent waits for one with this reason in the namespace.
-func (s *scenario) awaitEvent(reason string) {
+// awaitEvent waits for one in the namespace with this reason, and the text in its message.
+func (s *scenario) awaitEvent(reason, text string) {
 	s.t.Helper()
-	s.Eventually("an event "+reason, func() error {
+	s.Eventually("an event "+reason+" with "+text, func() error {
 		var events corev1.EventList
 		s.Must(s.Client.List(s.t.Context(), &events, client.InNamespace(s.Namespace), client.MatchingFields{"reason": reason}))
-		return harness.Equal(len(events.Items) > 0, true)
+		return harness.Equal(slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return strings.Contains(e.Message, text) }), true)
 	})
 }

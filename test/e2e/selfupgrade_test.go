@@ -42,7 +42,7 @@ func TestWindvaneUpgradesItself(t *testing.T) {
 	// The rollout ends the process that began it.
 	deploy("0.2.0")
 	s.AwaitReady("windvane")
-	s.awaitEvent("Resumed")
+	s.awaitEvent("Resumed", "revision 3")
 	s.WantHistory("windvane", "superseded", "failed", "deployed")
 	s.Must(harness.Equal(s.awaitLeader(windvaneLease, first).pod.Spec.Containers[0].Image, images+"/windvane:v0.2.0"))
 

@@ -91,7 +91,7 @@ func TestAWebhookIsUpgradedWhileItIsDown(t *testing.T) {
 			s.deletePod(leading.pod)
 			s.awaitLeader(windvaneLease, leading)
 			s.Kubectl("patch", "widgets.e2e.windvane.dev", "guarded", "--type=merge", `--patch={"spec": {"size": 3}}`).Run()
-			s.awaitEvent("DriftCorrected")
+			s.awaitEvent("DriftCorrected", "Widget")
 			s.wantWidgetSize("2")
 			s.awaitRefusal(webhookRefuses)
 
