@@ -39,10 +39,9 @@ func TestWindvaneUpgradesItself(t *testing.T) {
 	deploy("0.1.1")
 	s.AwaitCondition("windvane", harness.Release(), "Reconciling", metav1.ConditionTrue, "windvane:never-pushed")
 
-	// The rollout ends the process that began it.
+	// The rollout ends the process that began it, just before or just after that sees it finished.
 	deploy("0.2.0")
 	s.AwaitReady("windvane")
-	s.awaitEvent("Resumed", "revision 3")
 	s.WantHistory("windvane", "superseded", "failed", "deployed")
 	s.Must(harness.Equal(s.awaitLeader(windvaneLease, first).pod.Spec.Containers[0].Image, images+"/windvane:v0.2.0"))
 

@@ -25,8 +25,9 @@ type failingPod struct {
 
 func failingPods() []failingPod {
 	const (
-		exits    = "script: exit 3, simulated: {exit-code: 3}"
-		overeats = "script: exec dd if=/dev/zero of=/dev/null bs=200M, simulated: {exit-code: 137, exit-reason: OOMKilled}"
+		exits = "script: exit 3, simulated: {exit-code: 3}"
+		// The runtime begins to watch for an OOM kill only after a container has started.
+		overeats = "script: sleep 5; exec dd if=/dev/zero of=/dev/null bs=200M, simulated: {exit-code: 137, exit-reason: OOMKilled}"
 		limit    = "resources: {limits: {memory: 32Mi}}"
 		// With no probe, a real container is Ready for a moment before it crashes.
 		probe      = "readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 3}"
