@@ -25,6 +25,7 @@ var chosenDifferences = map[string]func(difference) bool{
 	"unchanged-inputs":      nil,
 	"autoscaled-replicas":   nil,
 	"crds-in-upgrades":      nil,
+	"refused-first":         nil,
 	"bad-pod-replaced":      nil,
 	"unused-claim-is-ready": nil,
 	"own-marks": func(d difference) bool { // a snapshot has none of the annotations

@@ -95,6 +95,9 @@ func (t *trial) tryAll(ctx context.Context) error {
 		return t.note(change.Object.Ref, try(ctx, change.Object))
 	})
 	if err == nil {
+		err = t.tryQuotas(ctx)
+	}
+	if err == nil {
 		err = t.tryPruning(ctx)
 	}
 	if err != nil {
@@ -116,6 +119,26 @@ func (t *trial) tryHooks(ctx context.Context, steps []hook.Step, comeFirst bool)
 		}
 		return t.note(ref, err)
 	})
+}
+
+// tryQuotas adds up the new objects that have passed their own dry runs.
+func (t *trial) tryQuotas(ctx context.Context) error {
+	if t.coming.kinds.Has("ResourceQuota") {
+		return nil
+	}
+	refused := sets.New[kube.Ref]()
+	for _, refusal := range t.refusals {
+		refused.Insert(refusal.Ref)
+	}
+	var created []*apply.Object
+	for _, change := range t.changes {
+		if ref := change.Object.Ref; !change.Exists && !refused.Has(ref) && t.coming.canTry(ref) {
+			created = append(created, change.Object)
+		}
+	}
+	refusals, err := t.Target.BeyondQuota(ctx, created)
+	t.refusals = append(t.refusals, refusals...)
+	return err
 }
 
 func (t *trial) tryPruning(ctx context.Context) error {
