@@ -152,6 +152,14 @@ func (j *judge) watchRecord(before, after *record.Revision) {
 	j.forbid(after == nil && isHead, "the loss of the head")
 	j.forbid(deployed != nil && before.Number == deployed.Number && (after == nil || !after.Deployed()), "the loss of the last deployed revision")
 	j.forbid(isUninstall(after) && !isUninstall(before), "an uninstall that nobody asked for")
+	j.forbid(isHead && j.revisions > 0 && isRefusedAfterMigration(after), "a migration before a refusal that a dry run would have found")
+}
+
+func isRefusedAfterMigration(revision *record.Revision) bool {
+	if revision == nil || revision.Journal == nil || revision.Journal.Failure == nil {
+		return false
+	}
+	return revision.Journal.Failure.Reason == intent.ReasonObjectRefused && slices.ContainsFunc(revision.Journal.Hooks, isMigration)
 }
 
 func isUninstall(revision *record.Revision) bool {
@@ -161,6 +169,7 @@ func isUninstall(revision *record.Revision) bool {
 func (j *judge) conclude() {
 	outcome, head := j.world.actor.outcome, j.history.Head()
 	j.forbid(outcome.Reason == "" || outcome.Message == "", "an outcome that names no cause")
+	j.forbid(outcome.State == "", "an outcome that names no state")
 	switch outcome.Condition {
 	case intent.Suspended:
 		j.forbid(j.history.Claim() == us && head.Busy() && j.holds(head) && !head.Journal.HasHook(record.HookStarted), "a suspended release that locks Helm out")

@@ -95,7 +95,10 @@ func (w *world) describe(o *owner) *intent.Desired {
 }
 
 // remedies stand for the commands that a front end offers.
-var remedies = intent.Remedies{Retry: "RETRY", Adopt: "ADOPT", Recreate: "RECREATE", SkipWait: "SKIP-WAIT", SkipDeleteHooks: "SKIP-HOOKS", GiveUp: "GIVE-UP"}
+var remedies = intent.Remedies{
+	Retry: "RETRY", Adopt: "ADOPT", Recreate: "RECREATE", SkipWait: "SKIP-WAIT", SkipPreflight: "SKIP-PREFLIGHT",
+	SkipDeleteHooks: "SKIP-HOOKS", GiveUp: "GIVE-UP",
+}
 
 // runCommand starts `windvane deploy` or `windvane uninstall`. It has no Lease, and so shows by a heartbeat that it lives.
 func (w *world) runCommand(c *command) {

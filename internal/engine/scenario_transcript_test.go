@@ -40,11 +40,16 @@ func (t *transcript) noteTime() {
 func (t *transcript) note(line string) {
 	t.noteTime()
 	t.lines = append(t.lines, line)
-	// Objects of one kind are written side by side, in no order.
-	kind := func(line string) string { before, _, _ := strings.Cut(line, "/"); return before }
-	for i := len(t.lines) - 1; i > 0 && kind(t.lines[i-1]) == kind(line) && t.lines[i-1] > line; i-- {
+	for i := len(t.lines) - 1; i > 0 && inNoOrder(t.lines[i-1], line) && t.lines[i-1] > line; i-- {
 		t.lines[i-1], t.lines[i] = line, t.lines[i-1]
 	}
+}
+
+// inNoOrder reports whether two lines tell of requests that are sent side by side: dry runs, and like writes of one kind.
+func inNoOrder(a, b string) bool {
+	const dryRun = "  dry run "
+	verbAndKind, _, _ := strings.Cut(a, "/")
+	return (strings.HasPrefix(a, " ") && strings.HasPrefix(b, verbAndKind+"/")) || (strings.HasPrefix(a, dryRun) && strings.HasPrefix(b, dryRun))
 }
 
 func (w *world) endTranscript() []string {
@@ -104,7 +109,7 @@ func (t *transcript) noteOutcome(a *actor) {
 	if a.outcome == nil {
 		return
 	}
-	text := fmt.Sprintf("%s: %s, %s: %s", a.name, a.outcome.Condition, a.outcome.Reason, a.outcome.Message)
+	text := fmt.Sprintf("%s: %s (%s, %s): %s", a.name, cmp.Or(a.outcome.State, "no state"), a.outcome.Condition, a.outcome.Reason, a.outcome.Message)
 	if t.told[a.name] != text || a.ended {
 		t.told[a.name] = text
 		t.note(strings.ReplaceAll(text, "\n  ", "\n    "))
