@@ -12,22 +12,29 @@ const atOnce = 8
 
 // Each works on all items, several at once. It returns the first error in the items' order, so that the same faults give the same message.
 func Each[T any](items []T, work func(T) error) error {
+	_, err := Map(items, func(item T) (struct{}, error) { return struct{}{}, work(item) })
+	return err
+}
+
+// Map is Each for work that has a result. The results are in the items' order.
+func Map[T, R any](items []T, work func(T) (R, error)) ([]R, error) {
 	if len(items) == 1 {
-		return work(items[0])
+		result, err := work(items[0])
+		return []R{result}, err
 	}
-	errs := make([]error, len(items))
+	results, errs := make([]R, len(items)), make([]error, len(items))
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for i, item := range items {
 		group.Go(func() error {
-			errs[i] = work(item)
+			results[i], errs[i] = work(item)
 			return errs[i]
 		})
 	}
 	if group.Wait() == nil {
-		return nil
+		return results, nil
 	}
-	return cmp.Or(errs...)
+	return results, cmp.Or(errs...)
 }
 
 // Doubling returns the pause after so many failures: first, doubled for each failure after the first, up to longest.

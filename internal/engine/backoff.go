@@ -20,8 +20,8 @@ const (
 	longestPoll    = 10 * time.Second
 )
 
-// backoff is a run of steps that ended in a wait or a passing error. It is no
-// failure: it spends no retry, and is never written to a record.
+// backoff tracks consecutive steps that ended in a wait or a transient error. Those are
+// not failures: they use up no retry, and are never written to a record.
 type backoff struct {
 	since  time.Time
 	errors int
@@ -30,19 +30,20 @@ type backoff struct {
 	outcome intent.Outcome
 }
 
-func (t *backoff) holding() (intent.Outcome, bool) {
-	left := time.Until(t.until)
+// paused returns the last outcome again, if the pause after it is not over.
+func (b *backoff) paused() (intent.Outcome, bool) {
+	left := time.Until(b.until)
 	if left <= 0 {
-		t.until = time.Time{}
+		b.until = time.Time{}
 		return intent.Outcome{}, false
 	}
-	out := t.outcome
+	out := b.outcome
 	out.Next = left
 	return out, true
 }
 
-// explain turns an error that is no failure into a verdict. One that outlasts the timeout needs a person's eye.
-func (d *Driver) explain(err error) *intent.Verdict {
+// verdictForError turns a wait or a transient error into a verdict. One that outlasts the timeout stalls the release.
+func (d *Driver) verdictForError(err error) *intent.Verdict {
 	if d.backoff.since.IsZero() {
 		d.backoff.since = time.Now()
 	}
@@ -72,36 +73,36 @@ func (d *Driver) explain(err error) *intent.Verdict {
 		verdict.Message = err.Error() + "." // a command ends here, so its message must not announce a retry
 	}
 	if verdict.Condition == intent.Stalled && d.scope.Desired.Deletion != nil {
-		d.scope.Desired.WithWaysOut(verdict, false)
+		d.scope.Desired.SuggestWaysOut(verdict, false)
 	}
 	return verdict
 }
 
-// limitWait stalls a release that has waited behind one obstacle for longer than the timeout. It still goes on when that has passed.
+// limitWait stalls a release that has waited behind one obstacle for longer than the timeout. It goes on once the obstacle is gone.
 func (d *Driver) limitWait(verdict *intent.Verdict) {
 	obstacle := d.scope.Desired.Obstacle
 	if obstacle == nil || obstacle.Patient || obstacle.Reason == intent.ReasonProgressing || verdict.Condition != intent.Working || verdict.Reason != obstacle.Reason {
-		d.obstructed = ""
+		d.obstacleReason = ""
 		return
 	}
-	if d.obstructed != obstacle.Reason {
-		d.obstructed, d.obstructedSince = obstacle.Reason, time.Now()
+	if d.obstacleReason != obstacle.Reason {
+		d.obstacleReason, d.obstacleSince = obstacle.Reason, time.Now()
 	}
-	if left := d.ledger.PresentOperation().Timeout - time.Since(d.obstructedSince); left > 0 {
+	if left := d.ledger.PresentOperation().Timeout - time.Since(d.obstacleSince); left > 0 {
 		verdict.Sooner(left)
 	} else {
 		verdict.Condition = intent.Stalled
 	}
 }
 
-// refusal is why the last plan came to nothing. It stands as an obstacle until it is time to plan again.
-type refusal struct {
+// rejectedPlan is why the last plan was refused. It is an obstacle until it is time to plan again.
+type rejectedPlan struct {
 	obstacle *intent.Obstacle
 	until    time.Time
 	count    int
 }
 
-func (r *refusal) current(now time.Time) *intent.Obstacle {
+func (r *rejectedPlan) obstacleAt(now time.Time) *intent.Obstacle {
 	if !now.Before(r.until) {
 		return nil
 	}
@@ -110,12 +111,12 @@ func (r *refusal) current(now time.Time) *intent.Obstacle {
 	return &obstacle
 }
 
-// noteRefusal makes a refused plan an obstacle, until it is time to plan again.
-func (d *Driver) noteRefusal(ctx context.Context, refused *plan.RefusedError) {
-	d.refusal.count++
-	d.refusal.obstacle = &intent.Obstacle{Reason: refused.Reason, Message: d.masker.Text(ctx, refused.Message), Stalled: true}
-	d.refusal.until = time.Now().Add(bound.Doubling(time.Second, refused.LongestPause, d.refusal.count))
-	// Each render of a refused plan may make up new secrets, which need not be kept.
+// noteRejectedPlan remembers a refusal, and lengthens the pause before the next plan.
+func (d *Driver) noteRejectedPlan(ctx context.Context, refused *plan.RefusedError) {
+	d.rejected.count++
+	d.rejected.obstacle = &intent.Obstacle{Reason: refused.Reason, Message: d.masker.Text(ctx, refused.Message), Stalled: true}
+	d.rejected.until = time.Now().Add(bound.Doubling(time.Second, refused.LongestPause, d.rejected.count))
+	// Each render of a refused plan may generate new secrets, which need not be kept.
 	d.ledger.ForgetAll()
 	d.masker.Reset()
 	d.masker.LearnInputs()

@@ -46,7 +46,7 @@ func New(renderer render.Renderer) *Engine {
 }
 
 // Driver steps one release, for one owner or one command. It is not safe for concurrent use.
-// What it remembers only saves work: a new Driver carries on from the cluster.
+// What it remembers only saves work: a new Driver resumes from what is in the cluster.
 type Driver struct {
 	scope    scope.Scope
 	ledger   ledger.Ledger
@@ -70,7 +70,7 @@ func (e *Engine) NewDriver() *Driver {
 	return d
 }
 
-// enter points the Driver's parts at one call's view and desire. leave lets go of those, since they hold the chart and values.
+// enter gives the Driver's parts one call's view and desired. leave drops them again, to free the chart and values.
 func (d *Driver) enter(view *kube.View, desired *intent.Desired) (leave func()) {
 	d.scope = *scope.New(view, desired)
 	return func() { d.scope = scope.Scope{} }
@@ -83,23 +83,23 @@ func (d *Driver) Step(ctx context.Context, view *kube.View, desired *intent.Desi
 	if d.ownRevision > 0 {
 		desired.Obstacle = rules.Overtaken(d.ownRevision)
 	}
-	if err := d.begin(); err != nil {
+	if err := d.beginStep(); err != nil {
 		desired.Obstacle = &intent.Obstacle{Reason: intent.ReasonRenderFailed, Message: err.Error(), Stalled: true}
 	}
-	if held, ok := d.backoff.holding(); ok {
-		return held
+	if last, ok := d.backoff.paused(); ok {
+		return last
 	}
 	verdict, err := d.run(ctx)
 	var askAgain time.Duration
 	if desired.Deletion != nil && (err != nil || verdict.Condition != intent.Gone) {
 		var ending *rules.Decision
-		ending, askAgain = rules.DecideUnfinished(desired, d.howUnfinished(ctx, verdict, err), time.Now())
+		ending, askAgain = rules.DecideUnfinished(desired, d.unfinishedDeletion(ctx, verdict, err), time.Now())
 		if ending != nil {
 			verdict, err = d.executor.Do(ctx, *ending)
 		}
 	}
 	if err != nil {
-		verdict = d.explain(err)
+		verdict = d.verdictForError(err)
 	} else {
 		d.backoff = backoff{}
 		d.limitWait(verdict)
@@ -110,15 +110,16 @@ func (d *Driver) Step(ctx context.Context, view *kube.View, desired *intent.Desi
 	return d.finish(ctx, verdict)
 }
 
+// run does acts until one gives a verdict or an error.
 func (d *Driver) run(ctx context.Context) (*intent.Verdict, error) {
 	for range maxActs {
-		verdict, err := d.once(ctx)
+		verdict, err := d.decideAndAct(ctx)
 		if d.scope.Progressed {
 			d.backoff, d.scope.Progressed = backoff{}, false
 		}
 		d.scope.ErrorsInARow = d.backoff.errors
 		if refused, ok := errors.AsType[*plan.RefusedError](err); ok {
-			d.noteRefusal(ctx, refused)
+			d.noteRejectedPlan(ctx, refused)
 			continue
 		}
 		if _, waits := errors.AsType[*kube.Wait](err); err != nil && !waits {
@@ -134,8 +135,8 @@ func (d *Driver) run(ctx context.Context) (*intent.Verdict, error) {
 	return nil, errors.New("the release's records keep changing")
 }
 
-// once observes, decides and acts. It returns no verdict if there is more to do.
-func (d *Driver) once(ctx context.Context) (*intent.Verdict, error) {
+// decideAndAct observes the release and does one act. It returns no verdict if there is more to do.
+func (d *Driver) decideAndAct(ctx context.Context) (*intent.Verdict, error) {
 	if err := d.observe(ctx); err != nil {
 		return nil, err
 	}
@@ -144,7 +145,7 @@ func (d *Driver) once(ctx context.Context) (*intent.Verdict, error) {
 	if verdict == nil || decision.Obstacle == nil {
 		return verdict, err
 	}
-	// The act served the former inputs. What the owner needs to hear is why the present ones wait.
+	// The act was for the previous inputs. Report instead why the new ones cannot start.
 	blocked := decision.Obstacle.Verdict()
 	if verdict.Next > 0 {
 		blocked.Sooner(verdict.Next)
@@ -152,9 +153,9 @@ func (d *Driver) once(ctx context.Context) (*intent.Verdict, error) {
 	return blocked, err
 }
 
-// howUnfinished gathers what the rules need to know of a deletion that a step has not ended.
-func (d *Driver) howUnfinished(ctx context.Context, verdict *intent.Verdict, err error) rules.Unfinished {
-	how := rules.Unfinished{Seen: d.scope.Seen, Blocked: err == nil && verdict.Condition == intent.Stalled}
+// unfinishedDeletion gathers what the rules need to know of a deletion that a step has not ended.
+func (d *Driver) unfinishedDeletion(ctx context.Context, verdict *intent.Verdict, err error) rules.UnfinishedDeletion {
+	how := rules.UnfinishedDeletion{Seen: d.scope.Seen, Blocked: err == nil && verdict.Condition == intent.Stalled}
 	if since := d.backoff.since; err != nil && !since.IsZero() {
 		how.Blocked = time.Since(since) >= min(d.ledger.PresentOperation().Timeout, longestBackoff)
 	}

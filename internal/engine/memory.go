@@ -17,17 +17,17 @@ type memory struct {
 	// ownRevision is the number of a command's revision, once it has one.
 	ownRevision int
 
-	// obstructed is the reason of the obstacle that the release waits behind, and obstructedSince since when.
-	obstructed      string
-	obstructedSince time.Time
-	// olderChart is what was last said of a range that has fallen back.
+	// obstacleReason names the obstacle that the release waits behind, and obstacleSince is when that wait began.
+	obstacleReason string
+	obstacleSince  time.Time
+	// olderChart is the last warning that a version range now gives an older chart.
 	olderChart string
 
-	refusal refusal
-	backoff backoff
+	rejected rejectedPlan
+	backoff  backoff
 }
 
-// request holds all that, when changed, is worth trying again for at once.
+// request is what the front end asks for. Any change to it ends a backoff at once.
 type request struct {
 	inputs        record.Inputs
 	generation    int64
@@ -35,12 +35,12 @@ type request struct {
 	deleting      bool
 	cancelled     bool
 	skipPreflight bool
-	// choices are how a deletion is to end, which annotations can change.
+	// These say how a deletion is to end. Annotations can change them without a new generation.
 	orphan, keepData, skipHooks, limited bool
 }
 
-// begin digests the inputs, and forgets what held only for an earlier request.
-func (d *Driver) begin() (err error) {
+// beginStep digests the inputs, and forgets what applied only to an earlier request.
+func (d *Driver) beginStep() (err error) {
 	desired := d.scope.Desired
 	d.scope.Inputs, err = desired.Inputs()
 	next := request{inputs: d.scope.Inputs, generation: desired.Holder.Generation, retry: desired.Retry, force: desired.Force, cancelled: desired.Cancelled}
@@ -59,7 +59,7 @@ func (d *Driver) begin() (err error) {
 	}
 	next.skipPreflight = desired.SkipPreflight
 	if next != d.request {
-		d.request, d.refusal, d.backoff, d.obstructed = next, refusal{}, backoff{}, ""
+		d.request, d.rejected, d.backoff, d.obstacleReason = next, rejectedPlan{}, backoff{}, ""
 		d.repairer.Reset()
 		d.executor.DropPlan()
 	}
@@ -71,15 +71,15 @@ func (d *Driver) begin() (err error) {
 	return err
 }
 
-// end lets go of what the release will not need soon.
-func (d *Driver) end(out *intent.Outcome) {
+// endStep frees the memory that the release will not need soon, and keeps the outcome for a backoff.
+func (d *Driver) endStep(out *intent.Outcome) {
 	if out.Condition != intent.Working {
 		d.ledger.ForgetAll()
 	}
 	if out.Condition == intent.Ready {
-		d.refusal.count = 0
+		d.rejected.count = 0
 		d.masker.Reset()
-		d.executor.Settle()
+		d.executor.ForgetOperation()
 		d.ledger.TrustOnly(out.Memo.Seals)
 	}
 	if !d.backoff.until.IsZero() {

@@ -166,7 +166,7 @@ func isUninstall(revision *record.Revision) bool {
 	return revision != nil && revision.Journal != nil && revision.Journal.Action == record.Uninstall
 }
 
-func (j *judge) conclude() {
+func (j *judge) handlePhaseResult() {
 	outcome, head := j.world.actor.outcome, j.history.Head()
 	j.forbid(outcome.Reason == "" || outcome.Message == "", "an outcome that names no cause")
 	j.forbid(outcome.State == "", "an outcome that names no state")

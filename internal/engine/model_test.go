@@ -125,7 +125,7 @@ func (w *randomWorld) playOut() string {
 		}
 	}
 	w.wait(15 * time.Second) // for what must not be retried
-	judge.conclude()
+	judge.handlePhaseResult()
 	if len(judge.faults) > 0 {
 		w.t.Fatalf("%s\n%s", strings.Join(judge.faults, "; "), strings.Join(w.endTranscript(), "\n"))
 	}

@@ -18,10 +18,10 @@ func (d *Driver) observe(ctx context.Context) error {
 	notes := &d.ledger.Head
 	o := &rules.Observation{
 		Now: time.Now(), Desired: d.scope.Desired, Inputs: d.scope.Inputs, History: history, KeepDataSince: d.keepDataSince,
-		Unusable: notes.Unusable, UnusableTarget: notes.UnusableTarget, Untrimmable: notes.Untrimmable,
+		Unusable: notes.Unusable, UnusableTarget: notes.UnusableTarget, TrimRefused: notes.TrimRefused,
 	}
 	d.refuseOlderChart(o)
-	o.Obstacle = cmp.Or(o.Desired.Obstacle, d.refusal.current(o.Now))
+	o.Obstacle = cmp.Or(o.Desired.Obstacle, d.rejected.obstacleAt(o.Now))
 	if err := d.planner.ObserveAPIs(ctx); err != nil {
 		return err
 	}
@@ -33,9 +33,9 @@ func (d *Driver) observe(ctx context.Context) error {
 		if !d.executor.HasDrivenHead() && d.inputsSince.Before(notes.Since.Add(-time.Second)) {
 			o.CacheLagGrace = notes.Since.Add(rules.InputLag + o.Desired.SourceLag).Sub(o.Now)
 		}
-		o.Comparison, o.Logless = d.planner.Comparison(o), d.executor.Logless(ctx, head)
+		o.Comparison, o.LogsGone = d.planner.Comparison(o), d.executor.LogsGone(ctx, head)
 	} else if working := d.ledger.Working; working != nil && working.Live == nil {
-		o.Recordless = working
+		o.RecordlessUninstall = working
 	}
 	d.scope.Seen = o
 	return nil

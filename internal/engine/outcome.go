@@ -27,9 +27,9 @@ func (d *Driver) finish(ctx context.Context, verdict *intent.Verdict) intent.Out
 	if out.Condition == intent.Gone {
 		out.State = intent.StateGone
 	}
-	d.scheduleLooks(out)
+	d.schedulePolls(out)
 	d.maskOutcome(ctx, out)
-	d.end(out)
+	d.endStep(out)
 	return *out
 }
 
@@ -37,14 +37,14 @@ func (d *Driver) describeRecords(out *intent.Outcome) {
 	seen := d.scope.Seen
 	head := seen.History.Head()
 	out.History, out.Current, out.Memo = seen.History, seen.IsDeployedAsDesired(), d.ledger.Memo(seen.History)
-	out.HeadPayload, out.HeadContent = d.ledger.InHand(head)
+	out.HeadPayload, out.HeadContent = d.ledger.CachedIfCurrent(head)
 	if head != nil && head.Journal != nil {
 		out.HandedOver, out.Kept = drift.DescribeHandedOver(head.Journal), head.Journal.DescribeKept()
 	}
 }
 
-// scheduleLooks asks for another step where no watch would.
-func (d *Driver) scheduleLooks(out *intent.Outcome) {
+// schedulePolls asks for another step if no watch would wake the release.
+func (d *Driver) schedulePolls(out *intent.Outcome) {
 	if wait := d.executor.Checker.NextLook(); wait > 0 {
 		out.Sooner(wait)
 	}

@@ -19,7 +19,7 @@ import (
 // Diff works out what steps would do to the release, from the same plan. It writes nothing.
 func (d *Driver) Diff(ctx context.Context, view *kube.View, desired *intent.Desired) (*plan.Diff, error) {
 	defer d.enter(view, desired)()
-	if err := d.begin(); err != nil {
+	if err := d.beginStep(); err != nil {
 		return nil, err
 	}
 	diff, err := d.diff(ctx)
@@ -43,7 +43,7 @@ func (d *Driver) diff(ctx context.Context) (*plan.Diff, error) {
 	return d.planner.Diff(ctx, p)
 }
 
-// CreateNamespace makes the release's namespace if that is asked for, ahead of the first step: a command queues there.
+// CreateNamespace makes the release's namespace if that is asked for, before the first step: a command's Lease goes there.
 func (d *Driver) CreateNamespace(ctx context.Context, view *kube.View, desired *intent.Desired) error {
 	defer d.enter(view, desired)()
 	return d.executor.CreateNamespace(ctx)

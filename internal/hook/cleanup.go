@@ -76,17 +76,17 @@ func (r *Runner) stop(ctx context.Context, run record.HookRun, live *kube.Live) 
 	return &kube.Wait{For: Describe(run) + " to stop"}
 }
 
-// Tidy cleans up after failed hooks. The event's earlier hooks stay, since a retry needs them.
-func (r *Runner) Tidy(ctx context.Context) error {
+// CleanUpFailed cleans up after failed hooks. The event's earlier hooks stay, since a retry needs them.
+func (r *Runner) CleanUpFailed(ctx context.Context) error {
 	return r.cleanUp(ctx, func(run record.HookRun) bool {
 		return run.State == record.HookFailed || run.State == record.HookWithdrawn
 	})
 }
 
-// Join takes the outcome of the hook that has been started, and starts no
+// FinishStarted takes the outcome of the hook that has been started, and starts no
 // other. One that cannot start, for want of its image or a node, is withdrawn.
 // Without error, no hook runs any more and the journal says so.
-func (r *Runner) Join(ctx context.Context) error {
+func (r *Runner) FinishStarted(ctx context.Context) error {
 	for i := range r.Journal.Hooks {
 		run := &r.Journal.Hooks[i]
 		if run.State != record.HookStarted {
@@ -124,7 +124,7 @@ func (r *Runner) withdraw(run *record.HookRun) {
 	run.State, run.Cleanup, r.unsaved = record.HookWithdrawn, record.HookCleanup{OnFailure: true}, true
 }
 
-// Abandon cleans up after all hooks of an operation that will not go on. Join comes first.
+// Abandon cleans up after all hooks of an operation that will not go on. Call FinishStarted first.
 func (r *Runner) Abandon(ctx context.Context) error {
 	return r.cleanUp(ctx, func(record.HookRun) bool { return true })
 }

@@ -27,7 +27,7 @@ const (
 type obstacle struct {
 	// why is a clause. It is empty if nothing does.
 	why string
-	// unchangeable says that the object could not be given its TTL later either.
+	// unchangeable says that the object cannot be changed once it exists, so its TTL cannot be withheld either.
 	unchangeable bool
 }
 

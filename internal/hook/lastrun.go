@@ -17,11 +17,11 @@ func LastRuns(runs []record.HookRun, hooksOf func(helmrelease.HookEvent) []*helm
 			stepsOf[run.Event] = steps
 		}
 		// An uninstall may run the hooks of another revision.
-		if run.CarriedOver() || run.Step < 0 || run.Step >= len(steps) || !steps[run.Step].made(run) {
+		if run.CarriedOver() || run.Step < 0 || run.Step >= len(steps) || !steps[run.Step].matches(run) {
 			continue
 		}
-		execution, tells := executionOf(run)
-		if !tells {
+		execution, ok := executionOf(run)
+		if !ok {
 			continue
 		}
 		hook := steps[run.Step].Hook
@@ -33,14 +33,14 @@ func LastRuns(runs []record.HookRun, hooksOf func(helmrelease.HookEvent) []*helm
 	return last
 }
 
-// made reports whether a run's object can be the step's.
-func (s Step) made(run record.HookRun) bool {
+// matches reports whether a run's object can be the step's.
+func (s Step) matches(run record.HookRun) bool {
 	ref := s.Object.Ref
 	return ref.Kind == run.Ref.Kind && (ref.Name == "" || ref.Name == run.Ref.Name)
 }
 
-// executionOf tells nothing of a run that had its outcome before it was withdrawn: the record has that already.
-func executionOf(run record.HookRun) (_ helmrelease.HookExecution, tells bool) {
+// executionOf returns false for a run that had its outcome before it was withdrawn: the record has that already.
+func executionOf(run record.HookRun) (_ helmrelease.HookExecution, ok bool) {
 	execution := helmrelease.HookExecution{StartedAt: run.Since, CompletedAt: run.Ended, Phase: helmrelease.HookPhaseUnknown}
 	switch run.State {
 	case record.HookStarted:

@@ -52,7 +52,7 @@ func (r *Runner) treatmentOf(ctx context.Context, step Step, ref kube.Ref, live 
 	return replace, nil
 }
 
-// awaitVacancy returns an error while an object is going, another release's, or at work.
+// awaitVacancy returns an error while an object is being deleted, belongs to another release, or is still running.
 func (r *Runner) awaitVacancy(ctx context.Context, ref kube.Ref, live *kube.Live) error {
 	switch {
 	case live.Deleting:

@@ -138,7 +138,7 @@ func (r *Runner) advance(ctx context.Context, step Step) error {
 func (r *Runner) attempt(ctx context.Context, step Step, earlier *record.HookRun) error {
 	next := record.HookRun{Event: step.Event, Step: step.Index, Attempt: 1, Since: time.Now().UTC()}
 	if earlier != nil {
-		if err := r.Tidy(ctx); err != nil {
+		if err := r.CleanUpFailed(ctx); err != nil {
 			return err
 		}
 		next.Attempt, next.Unchangeable = earlier.Attempt, earlier.Unchangeable
@@ -219,7 +219,7 @@ func neverMade(run record.HookRun) record.HookRun {
 	return run
 }
 
-// endOf goes by the object's last change, since the outcome may have waited for a successor.
+// endOf returns when a run ended. It uses the object's last change, since a successor may see the outcome much later.
 func endOf(run record.HookRun, live *kube.Live) time.Time {
 	if live.Written.Before(run.Since) { // it is in whole seconds, and by another clock
 		return run.Since

@@ -66,7 +66,7 @@ func (f *Finder) Activity(ctx context.Context, revision *record.Revision) (rules
 	return rules.Activity{Why: "its record has not changed since " + since + ", and none of its hooks is running"}, err
 }
 
-// ActivityOfHooksToo is Activity for one who will not rejoin a hook: once the record is
+// ActivityOfHooksToo is Activity for a caller that will not wait for a running hook: once the record is
 // unlocked, Helm would delete a Job that a dead command has left running.
 func (f *Finder) ActivityOfHooksToo(ctx context.Context, revision *record.Revision) (rules.Activity, error) {
 	activity, err := f.Activity(ctx, revision)
@@ -86,9 +86,9 @@ func (f *Finder) ActivityOfHooksToo(ctx context.Context, revision *record.Revisi
 	return activity, err
 }
 
-// patienceWith is how long an operation with no journal may be silent. A record
+// patienceWith returns how long an operation with no journal may be silent. A record
 // with the owner's reference is the work of the operator that this one replaces:
-// the Helm CLI sets none. That one outlives the swap only by its Pod's grace period.
+// the Helm CLI sets none. That operator stops within its Pod's grace period.
 func (f *Finder) patienceWith(revision *record.Revision) time.Duration {
 	const predecessorLingers = time.Minute
 	if owner := f.Desired.Marks.Owner; owner != nil && slices.Contains(revision.Live.Owners, owner.UID) {

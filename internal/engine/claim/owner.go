@@ -46,7 +46,7 @@ func (f *Finder) Observe(ctx context.Context, o *rules.Observation) (err error) 
 		o.OwnerIsCurrent = owner != nil && owner.Metadata.Generation == f.Desired.Holder.Generation
 	}
 	if head.Busy() && !o.OwnsOperation(head) && o.MayTouch() && !f.Desired.Suspend {
-		o.Other, err = f.Activity(ctx, head)
+		o.OtherOperation, err = f.Activity(ctx, head)
 	}
 	return err
 }
@@ -89,7 +89,7 @@ type ownerObject struct {
 }
 
 // FindOwner reads the object that a claim names from the API server; it is nil if there is none. A claim
-// can be forged, so the process lends its own rights only for the owner's neighbours of the same kind.
+// can be forged, so the process uses its own rights only for objects of the owner's kind and namespace.
 func (f *Finder) FindOwner(ctx context.Context, claim record.Owner) (found *ownerObject, err error) {
 	client, neighbour := cmp.Or(f.Desired.Home, f.View.Client), f.Desired.Owner
 	neighbour.Name = claim.Name

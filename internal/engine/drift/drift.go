@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// freeRepairs is how often an object is repaired at once before that counts as a fight.
+	// freeRepairs is how often an object is repaired at once. More than that is a fight with another writer, and backs off.
 	freeRepairs = 3
-	// truce is how long an object must be left alone for a fight to be over.
-	truce = time.Minute
+	// fightEndsAfter is how long an object must be left alone for a fight to be over.
+	fightEndsAfter = time.Minute
 )
 
 // Repairer finds and repairs the drift of one release.
@@ -52,10 +52,9 @@ type driftMemory struct {
 	due     time.Time
 }
 
-// Answer finds drift from the watches alone, by the digests in the
-// inventory, and reads the record only when there is some. next, if set, is
-// when a repair that is held back is due.
-func (r *Repairer) Answer(ctx context.Context, revision *record.Revision) (next time.Duration, err error) {
+// FindAndRepair finds drift from the watches alone, by the digests in the inventory, and reads
+// the record only when there is some. next, if set, is when a repair that is held back is due.
+func (r *Repairer) FindAndRepair(ctx context.Context, revision *record.Revision) (next time.Duration, err error) {
 	inventory := revision.Journal.Inventory
 	r.View.Follow(ctx, record.Refs(inventory))
 	var suspects []int
@@ -198,7 +197,7 @@ func (r *Repairer) inspectOne(ctx context.Context, revision *record.Revision, in
 			*entry = entry.Seen(found.Live)
 		}
 	case correct:
-		// Even with no value changed, the fields are taken back: the next change has to show.
+		// Take the fields back even if no value differs, or the next change to them would not show in the digest.
 		err = r.repair(ctx, inspector, object, entry, drift, known)
 		if err == nil && drift != nil {
 			noteRepair(revision.Journal, drift)
@@ -216,10 +215,9 @@ func (r *Repairer) inspectOne(ctx context.Context, revision *record.Revision, in
 			known.finding = finding
 			r.Warn(intent.ReasonDriftDetected, finding)
 		}
-	} else if err != nil {
-		return err
+		return nil
 	}
-	return nil
+	return err
 }
 
 // findDrift inspects an object, and hands over what a program has set again after one repair: it would do so for ever.
@@ -245,7 +243,7 @@ func (r *Repairer) findDrift(ctx context.Context, journal *record.Journal, inspe
 // noteRepair notes in the journal, which outlasts a command, the fields of a program that have been restored.
 func noteRepair(journal *record.Journal, drift *apply.Drift) {
 	shared := journal.Shared[drift.Ref]
-	shared.Repaired = fewest(slices.Concat(shared.Repaired, drift.ByProgram))
+	shared.Repaired = compactPointers(slices.Concat(shared.Repaired, drift.ByProgram))
 	if drift.Missing {
 		shared = record.SharedFields{}
 	}
@@ -257,7 +255,7 @@ func (r *Repairer) repair(ctx context.Context, inspector apply.Inspector, object
 	if err != nil {
 		return err
 	}
-	if time.Since(known.due) > truce {
+	if time.Since(known.due) > fightEndsAfter {
 		known.repairs = 0
 	}
 	known.repairs++

@@ -59,36 +59,32 @@ func (r *Repairer) HandOverChanges(ctx context.Context, revision *record.Revisio
 	return nil
 }
 
-// changedObjects returns the places in an inventory of the objects that someone else may have written.
+// changedObjects returns the indexes in an inventory of the objects that someone else may have written.
 func (r *Repairer) changedObjects(ctx context.Context, inventory []record.Entry, read Reader) ([]int, error) {
 	r.View.Follow(ctx, record.Refs(inventory))
-	lives, places := make([]*kube.Live, len(inventory)), make([]int, len(inventory))
-	for i := range places {
-		places[i] = i
-	}
-	err := bound.Each(places, func(i int) (err error) {
-		lives[i], err = read(ctx, inventory[i].Ref)
-		return err
-	})
+	lives, err := bound.Map(inventory, func(entry record.Entry) (*kube.Live, error) { return read(ctx, entry.Ref) })
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(places, func(i int) bool {
-		live, entry := lives[i], inventory[i]
-		return live == nil || live.Deleting || r.Target.BelongsElsewhere(live) || entry.Matches(live) || rules.IsLateWrite(entry, live)
-	}), nil
+	var changed []int
+	for i, live := range lives {
+		if live != nil && !live.Deleting && !r.Target.BelongsElsewhere(live) && !inventory[i].Matches(live) && !rules.IsLateWrite(inventory[i], live) {
+			changed = append(changed, i)
+		}
+	}
+	return changed, nil
 }
 
 // HandOver adds to the fields of an object that are left to others.
 func HandOver(journal *record.Journal, ref kube.Ref, pointers []string) {
 	shared := journal.Shared[ref]
-	shared.HandedOver = fewest(slices.Concat(shared.HandedOver, pointers))
+	shared.HandedOver = compactPointers(slices.Concat(shared.HandedOver, pointers))
 	shared.Repaired = slices.DeleteFunc(slices.Clone(shared.Repaired), func(pointer string) bool { return slices.Contains(pointers, pointer) })
 	journal.Share(ref, shared)
 }
 
-// fewest sorts pointers. Where there are too many for a journal, the longest give way to what holds them.
-func fewest(pointers []string) []string {
+// compactPointers sorts pointers. If there are too many for a journal, it replaces the deepest with their parents.
+func compactPointers(pointers []string) []string {
 	const most = 32
 	for depth := 8; ; depth-- {
 		slices.Sort(pointers)

@@ -11,12 +11,11 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-// lastToGo returns the objects that an uninstall needs until its end, in the
-// order to delete them: the chart's Namespaces and, if the chart holds them,
-// the acting account, its bindings and their roles.
+// lastToGo returns the objects that an uninstall needs until its end, in the order to delete them:
+// the chart's Namespaces and, if the chart holds them, the acting account, its bindings and their roles.
 func (e *Executor) lastToGo(ctx context.Context, revision *record.Revision) ([]kube.Ref, error) {
-	if e.head().last != nil {
-		return e.head().last, nil
+	if e.head().lastToGo != nil {
+		return e.head().lastToGo, nil
 	}
 	account, refs := e.View.Account, record.Refs(revision.Journal.Inventory)
 	last, rights := []kube.Ref{}, []kube.Ref{}
@@ -41,7 +40,7 @@ func (e *Executor) lastToGo(ctx context.Context, revision *record.Revision) ([]k
 		}
 	}
 	last = append(last, rights...)
-	e.head().last = last
+	e.head().lastToGo = last
 	return last, nil
 }
 
@@ -52,7 +51,7 @@ func bindsAccount(binding *rbacv1.RoleBinding, account kube.Account) bool {
 	})
 }
 
-// removeLast deletes what lastToGo named. Each deletion may take the right to the next with it.
+// removeLast deletes what lastToGo named. Each deletion may remove the right to make the next, so a refusal is no error.
 func (e *Executor) removeLast(ctx context.Context, revision *record.Revision, last []kube.Ref) (left []kube.Ref, err error) {
 	for _, ref := range last {
 		removal := e.newRemoval(revision)

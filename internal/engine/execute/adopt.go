@@ -7,10 +7,11 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-// compare sets the head beside a fresh render. Another tool's record that matches is adopted as it is.
+// compare checks the head against a fresh render. Another tool's record that matches is adopted as it is.
 func (e *Executor) compare(ctx context.Context, head *record.Revision) error {
 	matches, err := e.Planner.Compare(ctx, head)
-	switch apis := e.Planner.APIs(); {
+	apis := e.Planner.APIs()
+	switch {
 	case err != nil || !matches:
 		return err
 	case head.Journal == nil:
@@ -37,7 +38,7 @@ func (e *Executor) adopt(ctx context.Context, revision *record.Revision) error {
 			return err
 		}
 	}
-	// Nothing tells what the chart's own Jobs and servers have set from what has drifted.
+	// Drift cannot be told from what the chart's own Jobs and servers have set, so all changes are left as they are.
 	if err := e.Repairer.HandOverChanges(ctx, adopted, e.View.Confirmed); err != nil {
 		return err
 	}
@@ -45,7 +46,7 @@ func (e *Executor) adopt(ctx context.Context, revision *record.Revision) error {
 	return e.updateClaim(ctx, revision)
 }
 
-// disownData takes the owner's reference, which another operator has set, off what garbage collection must never take.
+// disownData removes the ownerReferences that another operator has set on objects that must never be garbage collected.
 func (e *Executor) disownData(ctx context.Context, objects []*apply.Object) error {
 	for _, object := range objects {
 		if e.Desired.Marks.Owner == nil || !e.Target.Precious(object.Ref) {

@@ -35,13 +35,13 @@ func (e *Executor) applyAndPrune(ctx context.Context, revision *record.Revision)
 	if err != nil {
 		return err
 	}
-	p := e.Ledger.Cached(revision)
-	if err := e.prune(ctx, revision, p.Content.Hooks); err != nil {
+	stored := e.Ledger.Cached(revision)
+	if err := e.prune(ctx, revision, stored.Content.Hooks); err != nil {
 		return err
 	}
 	e.nextPhase(revision)
-	p.Objects = nil
-	// A successor could not tell that a Job has come and gone either.
+	stored.Objects = nil
+	// Save now if a successor could not see this progress in the cluster. A Job may have run and been removed by then.
 	if slices.ContainsFunc(objects, (*apply.Object).RunsToCompletion) || !e.digestsShowProgress(revision) {
 		return e.Ledger.Save(ctx, revision)
 	}
@@ -116,7 +116,7 @@ func (e *Executor) restoreTTLs(ctx context.Context, revision *record.Revision) e
 		return nil
 	}
 	mayExpire := func(ref kube.Ref, live *kube.Live) bool {
-		if e.head().withoutTTL[live.UID] {
+		if e.head().ttlRefused[live.UID] {
 			return false
 		}
 		return journal.Phase == record.PostHooks || live.Readiness.Run == kube.Succeeded || (journal.Failure != nil && journal.Failure.Job == ref)
@@ -159,14 +159,14 @@ func (e *Executor) markLongRunningPods(ctx context.Context, revision *record.Rev
 		}
 		if live, err := e.View.Object(ctx, entry.Ref); err != nil {
 			return err
-		} else if live == nil && e.head().entries == nil {
+		} else if live == nil && e.head().manifestEntries == nil {
 			objects, err := e.Ledger.ManifestObjects(ctx, revision)
 			if err != nil {
 				return err
 			}
-			e.head().entries = apply.NewApplied(ledger.NewInventoryOf(objects))
+			e.head().manifestEntries = apply.NewApplied(ledger.NewInventoryOf(objects))
 		}
-		inventory[i].LongRunning = e.head().entries[entry.Ref.ID()].LongRunning
+		inventory[i].LongRunning = e.head().manifestEntries[entry.Ref.ID()].LongRunning
 	}
 	return nil
 }

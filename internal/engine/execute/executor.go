@@ -21,7 +21,7 @@ import (
 )
 
 // Executor does the acts for one release. Each does one thing, and returns a verdict if the step is to rest, or neither
-// verdict nor error if the records should be observed again. A *kube.Wait is no trouble: it says what is awaited.
+// verdict nor error if the records should be observed again. A *kube.Wait is not a failure: it says what is awaited.
 type Executor struct {
 	*scope.Scope
 	Ledger   *ledger.Ledger
@@ -39,24 +39,23 @@ type headMemory struct {
 	announced bool
 	// created says that this process made the record, and so knows of all that has been applied from it.
 	created bool
-	// saidUnheld says that the release has been told of a hook that cannot be held back.
-	saidUnheld bool
-	// withoutTTL holds the Jobs that the cluster has refused their TTL.
-	withoutTTL map[types.UID]bool
+	// reportedUnheld says that an event has reported a hook that cannot be held back.
+	reportedUnheld bool
+	// ttlRefused holds the Jobs whose TTL the cluster would not let be restored.
+	ttlRefused map[types.UID]bool
 	// admitted is the next revision's plan, while that waits for its CRDs to be served.
 	admitted *plan.Plan
 
-	applied apply.Applied
-	// entries are those that the manifest gives, if it had to be read for them.
-	entries apply.Applied
+	// applied holds the objects that have been applied, and manifestEntries all of the manifest's, if that had to be read.
+	applied, manifestEntries apply.Applied
 	// furthest is the index of the furthest phase of this attempt, and phaseSince when it was reached.
 	furthest   int
 	phaseSince time.Time
-	// unhealthy is how far a deployed release has come back since it was last healthy.
+	// unhealthy is the progress of a deployed release since it was last healthy.
 	unhealthy record.Rollout
-	// gone and last are an uninstall's: what it has seen go, and what must go last.
-	gone map[kube.ID]bool
-	last []kube.Ref
+	// gone holds what an uninstall has seen deleted, and lastToGo what it must delete last.
+	gone     map[kube.ID]bool
+	lastToGo []kube.Ref
 }
 
 func (e *Executor) head() *headMemory { return e.perHead.Get(e.Ledger) }
@@ -70,8 +69,8 @@ func (e *Executor) HasDrivenHead() bool { return e.head().announced }
 // DropPlan forgets a plan that has not been recorded, for when something else is asked.
 func (e *Executor) DropPlan() { e.head().admitted = nil }
 
-// Settle frees the memory that only an operation needs.
-func (e *Executor) Settle() { e.head().applied, e.head().admitted = nil, nil }
+// ForgetOperation frees the memory that only an operation needs.
+func (e *Executor) ForgetOperation() { e.head().applied, e.head().admitted = nil, nil }
 
 // Do carries a decision out.
 func (e *Executor) Do(ctx context.Context, d rules.Decision) (*intent.Verdict, error) {

@@ -67,7 +67,7 @@ func (e *Executor) fail(ctx context.Context, revision *record.Revision, failure 
 	return e.restoreTTLs(ctx, revision)
 }
 
-// failUnknown records that a hook was found to have vanished while nothing but it was waited for.
+// failUnknown records the failure for a hook that has vanished with no outcome.
 func (e *Executor) failUnknown(ctx context.Context, revision *record.Revision) error {
 	runs := revision.Journal.Hooks
 	vanished := &hook.FailedError{Run: runs[slices.IndexFunc(runs, func(run record.HookRun) bool { return run.State == record.HookUnknown })]}
@@ -100,7 +100,7 @@ func hasNotSucceeded(run record.HookRun) bool {
 // serveRetry does what a person's request to retry asks. It is the one thing that deletes a running hook.
 func (e *Executor) serveRetry(ctx context.Context, revision *record.Revision) error {
 	journal, runner := revision.Journal, e.runner(revision)
-	err := runner.Join(ctx)
+	err := runner.FinishStarted(ctx)
 	if running, ok := errors.AsType[*hook.RunningError](err); ok {
 		if rules.RetryEndsHook(e.Desired, journal.Action, running.Run, time.Now()) {
 			runner.Withdraw(func(run record.HookRun) bool { return run.State == record.HookStarted })

@@ -36,19 +36,19 @@ func (e *Executor) runner(revision *record.Revision) *hook.Runner {
 	return runner
 }
 
-// noteUnheld speaks once for a revision, whose hooks are mostly alike.
+// noteUnheld reports only a revision's first such hook, since the rest mostly have the same cause.
 func (e *Executor) noteUnheld(ref kube.Ref, why string) {
-	if !e.head().saidUnheld {
-		e.head().saidUnheld = true
+	if !e.head().reportedUnheld {
+		e.head().reportedUnheld = true
 		e.Tell(intent.ReasonHookNotHeld, fmt.Sprintf("Hook %s is run as Helm would run it, and is still rejoined after a crash. It cannot be held back: %s.", ref, why))
 	}
 }
 
 func (e *Executor) noteTTLRefused(refusal *apply.TTLRefusedError) {
-	if e.head().withoutTTL == nil {
-		e.head().withoutTTL = map[types.UID]bool{}
+	if e.head().ttlRefused == nil {
+		e.head().ttlRefused = map[types.UID]bool{}
 	}
-	e.head().withoutTTL[refusal.UID] = true
+	e.head().ttlRefused[refusal.UID] = true
 	e.Warn(intent.ReasonKept, fmt.Sprintf("%v. It stays until it is replaced or deleted.", refusal))
 }
 
@@ -109,17 +109,17 @@ func (e *Executor) hookVerdict(ctx context.Context, revision *record.Revision, r
 	} else {
 		verdict.Sooner(left)
 	}
-	trouble := running.Live.Readiness.Message
+	cause := running.Live.Readiness.Message
 	if age := time.Since(run.Since); age < explainAfter {
-		trouble = ""
+		cause = ""
 		verdict.Sooner(explainAfter - age)
 	} else if running.Live.Suspended {
-		trouble = "it is suspended, and waits for its queue or a person to start it"
+		cause = "it is suspended, and waits for its queue or a person to start it"
 	} else if !running.Live.Readiness.Stuck {
-		trouble = e.Checker.Explain(ctx, e.View, run.Ref, running.Live).Text
+		cause = e.Checker.Explain(ctx, e.View, run.Ref, running.Live).Text
 	}
-	if trouble != "" {
-		verdict.Message += ": " + trouble
+	if cause != "" {
+		verdict.Message += ": " + cause
 	}
 	verdict.Message += "."
 	if overdue {
@@ -128,7 +128,7 @@ func (e *Executor) hookVerdict(ctx context.Context, revision *record.Revision, r
 		}
 		verdict.Suggest("to delete it and run it again", e.Desired.Remedies.Retry)
 		if e.Desired.Deletion != nil {
-			e.Desired.WithWaysOut(verdict, true)
+			e.Desired.SuggestWaysOut(verdict, true)
 		}
 	}
 	return verdict
@@ -136,7 +136,7 @@ func (e *Executor) hookVerdict(ctx context.Context, revision *record.Revision, r
 
 // awaitRunningHook waits for a revision's running hook, and starts no other. It returns no verdict once none runs.
 func (e *Executor) awaitRunningHook(ctx context.Context, revision *record.Revision) (*intent.Verdict, error) {
-	err := e.runner(revision).Join(ctx)
+	err := e.runner(revision).FinishStarted(ctx)
 	running, ok := errors.AsType[*hook.RunningError](err)
 	if !ok {
 		return nil, err
@@ -170,7 +170,7 @@ func (e *Executor) abandon(ctx context.Context, revision *record.Revision) (*int
 }
 
 func (e *Executor) cleanUpHooks(ctx context.Context, revision *record.Revision) error {
-	if err := e.runner(revision).Tidy(ctx); err != nil {
+	if err := e.runner(revision).CleanUpFailed(ctx); err != nil {
 		return err
 	}
 	return e.Ledger.Save(ctx, revision)

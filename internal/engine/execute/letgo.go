@@ -34,23 +34,22 @@ func (e *Executor) giveUp(ctx context.Context) (*intent.Verdict, error) {
 	return &intent.Verdict{Condition: intent.Gone, Reason: intent.ReasonGaveUp, Message: message}, nil
 }
 
-// letGo takes the owner's references off all that exists and its claim off the
-// records, and leaves no record that would lock the Helm CLI out. What the
-// account may no longer do does not hold it up, unless garbage collection would
-// then take an orphan. Nor does an object's API that is down keep it from giving up.
+// letGo removes the owner's references from the objects and its claim from the records, and
+// leaves no pending record to lock the Helm CLI out. It ignores a refusal, unless garbage collection
+// would then delete an orphan. When giving up, it also ignores an object whose API is down.
 func (e *Executor) letGo(ctx context.Context, givingUp bool) (left []kube.Ref, err error) {
-	bearable := func(err error) bool {
+	tolerable := func(err error) bool {
 		return err == nil || (kube.IsRefusal(err) && (givingUp || e.Desired.Marks.Owner == nil))
 	}
-	// An object that keeps the owner's reference is collected as garbage, so a passing error gets more tries first.
+	// An object that keeps the owner's reference is collected as garbage, so a transient error gets more tries first.
 	const triesToDisown = 6
-	regardless := givingUp && (e.Desired.Marks.Owner == nil || e.ErrorsInARow >= triesToDisown)
+	ignoreErrors := givingUp && (e.Desired.Marks.Owner == nil || e.ErrorsInARow >= triesToDisown)
 	var history record.History
 	if e.Seen != nil {
 		history = e.Seen.History
 	}
 	all, err := e.Ledger.CollectInventory(ctx, history)
-	if !regardless && !bearable(err) {
+	if !ignoreErrors && !tolerable(err) {
 		return nil, err
 	}
 	if givingUp || e.Desired.Marks.Owner != nil {
@@ -59,7 +58,7 @@ func (e *Executor) letGo(ctx context.Context, givingUp bool) (left []kube.Ref, e
 			if err == nil {
 				err = e.Target.Disown(ctx, ref, live)
 			}
-			if !regardless && !bearable(err) {
+			if !ignoreErrors && !tolerable(err) {
 				return nil, err
 			} else if err != nil || (live != nil && e.Target.Has(live)) {
 				left = append(left, ref)
@@ -68,7 +67,7 @@ func (e *Executor) letGo(ctx context.Context, givingUp bool) (left []kube.Ref, e
 	}
 	// The newest last: until then the release is still the owner's, and a successor finishes this.
 	for _, revision := range history {
-		if err := e.unclaim(ctx, revision); !bearable(err) {
+		if err := e.unclaim(ctx, revision); !tolerable(err) {
 			return nil, err
 		}
 	}

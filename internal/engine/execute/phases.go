@@ -29,9 +29,10 @@ func (e *Executor) resume(ctx context.Context, revision *record.Revision) (*inte
 		verdict, err = e.runPhase(ctx, revision)
 	}
 	if ledger.IsUnusable(err) {
-		return nil, e.Ledger.NoteUnusable(err)
+		e.Ledger.Head.Unusable = true
+		return nil, nil
 	}
-	return e.conclude(ctx, revision, verdict, err)
+	return e.handlePhaseResult(ctx, revision, verdict, err)
 }
 
 func (e *Executor) runPhase(ctx context.Context, revision *record.Revision) (*intent.Verdict, error) {
@@ -82,8 +83,8 @@ func (e *Executor) nextPhase(revision *record.Revision) {
 // checkpointAfter is how long a journal may run ahead of its record. Most rollouts end sooner, and save a write.
 const checkpointAfter = 5 * time.Second
 
-// conclude records a phase's failure, or keeps the journal of a waiting operation fresh.
-func (e *Executor) conclude(ctx context.Context, revision *record.Revision, verdict *intent.Verdict, err error) (*intent.Verdict, error) {
+// handlePhaseResult records a phase's failure, or keeps the journal of a waiting operation fresh.
+func (e *Executor) handlePhaseResult(ctx context.Context, revision *record.Revision, verdict *intent.Verdict, err error) (*intent.Verdict, error) {
 	if running, ok := errors.AsType[*hook.RunningError](err); ok {
 		verdict, err = e.hookVerdict(ctx, revision, running), nil
 	}
@@ -118,13 +119,13 @@ func (e *Executor) conclude(ctx context.Context, revision *record.Revision, verd
 // commit marks the revision deployed. The one before it is superseded afterwards.
 func (e *Executor) commit(ctx context.Context, revision *record.Revision) error {
 	journal := revision.Journal
-	p, err := e.Ledger.Read(ctx, revision)
+	stored, err := e.Ledger.Read(ctx, revision)
 	if err != nil {
 		return err
 	}
 	read := e.View.Object
 	if slices.ContainsFunc(journal.Hooks, ranAfterApplying) {
-		read = e.View.Fresh // the watch that told of a Job's end may be ahead of those that tell of its work
+		read = e.View.Fresh // the watches may show that a Job has ended before they show what it changed
 	}
 	if err := e.Repairer.HandOverChanges(ctx, revision, read); err != nil {
 		return err
@@ -135,7 +136,7 @@ func (e *Executor) commit(ctx context.Context, revision *record.Revision) error 
 	case record.Install:
 		reason, verb = intent.ReasonInstalled, "Installed"
 	case record.Rollback:
-		description, reason, verb = fmt.Sprintf("Rollback to %d", p.Payload.Info.RollbackRevision), intent.ReasonRolledBack, "Rolled back to"
+		description, reason, verb = fmt.Sprintf("Rollback to %d", stored.Payload.Info.RollbackRevision), intent.ReasonRolledBack, "Rolled back to"
 	default:
 		reason, verb = intent.ReasonUpgraded, "Upgraded to"
 	}

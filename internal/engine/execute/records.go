@@ -17,7 +17,7 @@ func (e *Executor) yield(ctx context.Context, revision *record.Revision) error {
 }
 
 func (e *Executor) closeStale(ctx context.Context, revision *record.Revision) error {
-	message := fmt.Sprintf("Revision %d was left %s, and is now marked failed: %s.", revision.Number, revision.Status, e.Seen.Other.Why)
+	message := fmt.Sprintf("Revision %d was left %s, and is now marked failed: %s.", revision.Number, revision.Status, e.Seen.OtherOperation.Why)
 	if err := e.Ledger.CloseStale(ctx, revision); err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (e *Executor) takeOver(ctx context.Context, revision *record.Revision) erro
 	options := journal.Holder.Options
 	journal.Holder, revision.Owner = e.Holder(), e.Ledger.Owner()
 	if !e.Desired.IsCommand() {
-		journal.Retry = e.Desired.Retry // a request that the object carried already was not about this operation
+		journal.Retry = e.Desired.Retry // a request to retry from before the takeover was not meant for this operation
 	} else if journal.Action != record.Uninstall && !e.Seen.BuiltFromInputs(revision) {
 		journal.Holder.Options = options // this command's own flags are for the revision that it will make next
 	}
@@ -60,7 +60,7 @@ func (e *Executor) updateClaim(ctx context.Context, revision *record.Revision) e
 func (e *Executor) trim(ctx context.Context, revision *record.Revision) error {
 	err := e.Store.Delete(ctx, revision)
 	if kube.IsRefusal(err) {
-		e.Ledger.Head.Untrimmable = true
+		e.Ledger.Head.TrimRefused = true
 		e.Warn(intent.ReasonAccessDenied, fmt.Sprintf("The history is not trimmed: %v.", err))
 		return nil
 	}

@@ -35,7 +35,8 @@ func (e *Executor) describeUnready(ctx context.Context, report health.Report, ex
 		if !explain {
 			break
 		}
-		if cause = e.Checker.Explain(ctx, e.View, unready.Ref, unready.Live); cause.Text != "" {
+		cause = e.Checker.Explain(ctx, e.View, unready.Ref, unready.Live)
+		if cause.Text != "" {
 			culprit = unready
 			break
 		}
@@ -57,7 +58,7 @@ func (e *Executor) awaitRollout(ctx context.Context, revision *record.Revision) 
 		e.nextPhase(revision)
 		return nil, nil
 	}
-	next, report, err := e.watchOver(ctx, revision)
+	next, report, err := e.repairAndAssess(ctx, revision)
 	if err != nil {
 		return nil, err
 	} else if len(report.Unready) == 0 {
@@ -95,9 +96,9 @@ func (e *Executor) failRollout(ctx context.Context, revision *record.Revision, r
 	return e.fail(ctx, revision, record.Failure{Reason: reason, Message: cause.Text, InTheWay: cause.Blocker})
 }
 
-// watchFailedRollout carries on at once if a rollout that timed out comes good.
-func (e *Executor) watchFailedRollout(ctx context.Context, revision *record.Revision, sequel *intent.Verdict) (*intent.Verdict, error) {
-	next, report, err := e.watchOver(ctx, revision)
+// watchFailedRollout resumes the operation as soon as a rollout that timed out is ready. otherwise says what follows until then.
+func (e *Executor) watchFailedRollout(ctx context.Context, revision *record.Revision, otherwise *intent.Verdict) (*intent.Verdict, error) {
+	next, report, err := e.repairAndAssess(ctx, revision)
 	switch {
 	case err != nil:
 		return nil, e.Ledger.NoteUnusable(err)
@@ -105,26 +106,26 @@ func (e *Executor) watchFailedRollout(ctx context.Context, revision *record.Revi
 		return nil, e.reopen(ctx, revision)
 	}
 	cause := e.describeUnready(ctx, report, true)
-	verdict := intent.NewStalled(intent.ReasonRolloutFailed, fmt.Sprintf("The rollout of revision %d is not progressing: %s %s", revision.Number, cause.Text, sequel.Message))
+	verdict := intent.NewStalled(intent.ReasonRolloutFailed, fmt.Sprintf("The rollout of revision %d is not progressing: %s %s", revision.Number, cause.Text, otherwise.Message))
 	e.Desired.SuggestReplacing(verdict, cause.Blocker)
 	if revision.Journal.PostJobs {
 		verdict.Suggest("if the Pods wait for a post-install or post-upgrade Job", e.Desired.Remedies.SkipWait)
 	}
-	verdict.Next = sequel.Next
+	verdict.Next = otherwise.Next
 	if next > 0 {
 		verdict.Sooner(next)
 	}
 	return verdict, nil
 }
 
-// watchOver repairs drift, assesses health and frees blocked StatefulSets. next, if set, is when a repair that is held back is due.
-func (e *Executor) watchOver(ctx context.Context, revision *record.Revision) (next time.Duration, report health.Report, err error) {
+// repairAndAssess repairs drift, assesses health and frees blocked StatefulSets. next, if set, is when a repair that is held back is due.
+func (e *Executor) repairAndAssess(ctx context.Context, revision *record.Revision) (next time.Duration, report health.Report, err error) {
 	err = e.Ledger.RebuildInventory(ctx, revision)
 	if err == nil {
 		err = e.markLongRunningPods(ctx, revision)
 	}
 	if err == nil {
-		next, err = e.Repairer.Answer(ctx, revision)
+		next, err = e.Repairer.FindAndRepair(ctx, revision)
 	}
 	if err == nil {
 		report, err = e.assess(ctx, revision)
@@ -152,7 +153,7 @@ func (e *Executor) maintain(ctx context.Context, revision *record.Revision, inst
 	var report health.Report
 	var err error
 	if !e.Desired.IgnoreHealth || e.Desired.Drift != intent.IgnoreDrift {
-		next, report, err = e.watchOver(ctx, revision)
+		next, report, err = e.repairAndAssess(ctx, revision)
 	}
 	switch {
 	case err != nil:

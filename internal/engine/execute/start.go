@@ -22,9 +22,8 @@ import (
 // planLasts is how long a plan may wait for its CRDs before the cluster is looked at anew.
 const planLasts = 10 * time.Second
 
-// start records a new revision for the desired inputs. An operation that it
-// overtakes finishes its running hook first, and is given up only once the new
-// plan has proved good.
+// start records a new revision for the desired inputs. An operation that it overtakes
+// finishes its running hook first, and is abandoned only once the new plan is admitted.
 func (e *Executor) start(ctx context.Context) (*intent.Verdict, error) {
 	head := e.Seen.History.Head()
 	overtakes := head != nil && head.Unfinished()
@@ -83,7 +82,7 @@ func (e *Executor) admit(ctx context.Context) (*plan.Plan, error) {
 }
 
 // applyCRDs is a plan's first phase. It comes before the record, as in Helm: the CRDs belong to no release.
-// If it is not done and returns no error, the plan is void.
+// If it returns neither done nor an error, the plan must be made again.
 func (e *Executor) applyCRDs(ctx context.Context, p *plan.Plan) (done bool, err error) {
 	if err := p.CRDs.CreateMissing(ctx, e.Target); err != nil {
 		return false, err
@@ -93,7 +92,7 @@ func (e *Executor) applyCRDs(ctx context.Context, p *plan.Plan) (done bool, err 
 		return false, err
 	} else if len(denied) > 0 {
 		e.Warn(intent.ReasonCRDNotUpgraded, "The release's account may not upgrade "+intent.JoinNames(denied)+".")
-		e.Planner.NoteLockedCRDs(denied)
+		e.Planner.NoteDeniedCRDs(denied)
 		return false, nil
 	}
 	if err := p.CRDs.AwaitServed(ctx, e.View.Cluster); err != nil {
@@ -147,7 +146,7 @@ func (e *Executor) ensureNamespace(ctx context.Context, objects []*apply.Object)
 	return e.CreateNamespace(ctx)
 }
 
-// rollBack records a new revision with target's objects, to answer the failure of the head. It is never held back.
+// rollBack records a new revision with target's objects, after the head has failed. Neither Admit nor preflight is asked.
 // The failed revision is closed afterwards: closed first, a crash would leave its inputs to be tried again.
 func (e *Executor) rollBack(ctx context.Context, target *record.Revision) error {
 	p, err := e.Planner.FromRevision(ctx, target)

@@ -70,7 +70,8 @@ func (e *Executor) uninstall(ctx context.Context, revision *record.Revision) (*i
 	}
 	var verdict *intent.Verdict
 	var err error
-	switch pre, post := hook.Events(record.Uninstall); revision.Journal.Phase {
+	pre, post := hook.Events(record.Uninstall)
+	switch revision.Journal.Phase {
 	case record.PreHooks:
 		err = e.runDeleteHooks(ctx, revision, pre)
 	case record.Delete:
@@ -80,7 +81,7 @@ func (e *Executor) uninstall(ctx context.Context, revision *record.Revision) (*i
 	default:
 		return e.finishUninstall(ctx, revision)
 	}
-	return e.conclude(ctx, revision, verdict, err)
+	return e.handlePhaseResult(ctx, revision, verdict, err)
 }
 
 func (e *Executor) runDeleteHooks(ctx context.Context, revision *record.Revision, event helmrelease.HookEvent) error {
@@ -188,7 +189,7 @@ func (e *Executor) answerBlockers(ctx context.Context, revision *record.Revision
 	}
 	verdict := intent.NewWorking(intent.ReasonProgressing, "Uninstalling: "+causes)
 	if left <= 0 || journal.Attempts > 0 {
-		verdict = e.Desired.WithWaysOut(intent.NewStalled(intent.ReasonDeletionBlocked, causes), false)
+		verdict = e.Desired.SuggestWaysOut(intent.NewStalled(intent.ReasonDeletionBlocked, causes), false)
 	}
 	if left > 0 {
 		verdict.Sooner(left)

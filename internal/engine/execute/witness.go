@@ -55,16 +55,16 @@ func (e *Executor) showUnready(ctx context.Context, report health.Report) {
 	e.Desired.Witness.Unready(workloads)
 }
 
-// Logless returns the Jobs and Pods that have failed a revision, and whose logs are gone.
-func (e *Executor) Logless(ctx context.Context, revision *record.Revision) map[kube.Ref]bool {
+// LogsGone returns the Jobs and Pods that have failed a revision, and whose logs are gone.
+func (e *Executor) LogsGone(ctx context.Context, revision *record.Revision) map[kube.Ref]bool {
 	if !revision.Unfinished() {
 		return nil
 	}
-	logless := map[kube.Ref]bool{}
+	gone := map[kube.Ref]bool{}
 	for _, ref := range revision.Journal.FailedJobs() {
-		logless[ref] = e.lacksLogs(ctx, ref)
+		gone[ref] = e.lacksLogs(ctx, ref)
 	}
-	return logless
+	return gone
 }
 
 // tooShortToRead is a TTL that removes a Job before anyone has followed a suggestion.

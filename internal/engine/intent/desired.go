@@ -47,14 +47,14 @@ type Desired struct {
 	Source string
 	// SourceLag is how long another process may see a newer chart at Source than this one does.
 	SourceLag time.Duration
-	// Range, if set, is any text that identifies the versions of which the chart is the newest. It must never lead to an older one.
+	// Range, if set, identifies the version range that the chart was picked from. The same range never leads to a downgrade.
 	Range string
-	// FollowsHelm4 ends documents as Helm 4 does, where that gives other values than Helm 3.
+	// FollowsHelm4 treats blank lines at the end of a YAML document as Helm 4 does, and not as Helm 3.
 	FollowsHelm4  bool
 	Render        render.Options
 	PostRenderers []render.PostRenderer
-	// Recorded, if set, stands for Chart and Values, for a command that carries
-	// a revision on from its record alone. It needs an Obstacle beside it.
+	// Recorded, if set, stands for Chart and Values, for a command that resumes a revision
+	// from its record alone. Obstacle must be set too, so that no new revision starts.
 	Recorded *record.Inputs
 	// Secrets are the values that came from Secrets.
 	Secrets []string
@@ -75,7 +75,7 @@ type Desired struct {
 	// retry a stalled operation now, and to make a revision though nothing has changed.
 	// Retry holds a line for each place that such a request can come from.
 	Retry, Force string
-	// AlwaysRevise has a command make a revision even if the deployed one is as it would be.
+	// AlwaysRevise has a command make a revision even if nothing would change.
 	AlwaysRevise bool
 	// Cancelled says that a command has been interrupted, and is to roll its upgrade back.
 	Cancelled bool
@@ -110,7 +110,7 @@ type Obstacle struct {
 	Reason, Message string
 	// Stalled says that it will not pass by itself.
 	Stalled bool
-	// Patient says that what it waits for has an end of its own. Any other wait stalls after the timeout.
+	// Patient says that the wait is sure to end, so it does not stall after the timeout as others do.
 	Patient bool
 	// Retry, if set, is when to look again.
 	Retry time.Duration
@@ -120,7 +120,7 @@ type Obstacle struct {
 // deleted with their namespace, or forged.
 type Memo struct {
 	Inventory, Kept []kube.Ref
-	// Seals vouch for records; see record.Content.Seal.
+	// Seals are the content digests of the records that can be trusted; see record.Content.Seal.
 	Seals []string
 	// Attempts counts the failures of the current operation.
 	Attempts int

@@ -84,10 +84,10 @@ func WithIntegers(value any) any {
 	return value
 }
 
-// SameConfig reports whether a revision's values may be the wanted ones. Values with no integer may be
-// the record's own, reused, or a Release's that takes over from a command: comparison settles that.
-func SameConfig(made, wanted record.Inputs) bool {
-	return made.Config == wanted.Config && (wanted.Integers == "" || made.Integers == wanted.Integers)
+// SameConfig reports whether a revision's values may be the wanted ones. Wanted values without integers may have
+// lost them, when reused from a record or copied into a Release, so a fresh render has to decide.
+func SameConfig(recorded, wanted record.Inputs) bool {
+	return recorded.Config == wanted.Config && (wanted.Integers == "" || recorded.Integers == wanted.Integers)
 }
 
 // Digest returns a short hash for a journal.

@@ -42,7 +42,7 @@ type Verdict struct {
 // Retries says whether a release that has failed will be tried again unasked.
 type Retries uint8
 
-// The outlooks for a failed release.
+// How many retries a failed release has left.
 const (
 	NoRetries Retries = iota
 	CountedRetries
@@ -58,7 +58,7 @@ type Outcome struct {
 	Retries  Retries
 	// History is the release's revisions, if the owner may touch them.
 	History record.History
-	// HeadPayload and HeadContent are the highest revision's record, as far as the step had it in hand. They hold secrets.
+	// HeadPayload and HeadContent are the highest revision's record, if the step has read it. They hold secrets.
 	HeadPayload *record.Payload
 	HeadContent *record.Content
 	// Current says that the desired inputs are deployed, healthy or not.
@@ -97,7 +97,8 @@ type PhaseTime struct {
 
 // Sooner brings Next forward to at most wait; a wait that is over means at once.
 func (v *Verdict) Sooner(wait time.Duration) *Verdict {
-	if wait = max(wait, time.Millisecond); v.Next == 0 || wait < v.Next {
+	wait = max(wait, time.Millisecond)
+	if v.Next == 0 || wait < v.Next {
 		v.Next = wait
 	}
 	return v
@@ -121,7 +122,7 @@ func NewStalled(reason, message string) *Verdict {
 	return &Verdict{Condition: Stalled, Reason: reason, Message: message}
 }
 
-// Verdict returns how a release stands behind the obstacle.
+// Verdict returns the verdict on a release that the obstacle blocks.
 func (o *Obstacle) Verdict() *Verdict {
 	v := &Verdict{Condition: Working, Reason: o.Reason, Message: o.Message, Next: o.Retry}
 	if o.Stalled {

@@ -24,7 +24,7 @@ type Operation struct {
 	// OnFailure is what follows once Retries retries have failed too.
 	OnFailure FailureMode
 	Retries   int
-	// RetriesAsked says that a person has set the retries, which may then run a failed hook again.
+	// RetriesAsked says that the user has set Retries explicitly, so a retry may run a failed hook again.
 	RetriesAsked bool
 	// RollBackBetweenRetries restores the deployed revision after each failure that has changed its objects.
 	RollBackBetweenRetries bool
@@ -50,7 +50,7 @@ const (
 	RollBack
 	// Halt does nothing more until an input changes or a retry is asked for.
 	Halt
-	// HaltButWatch is Halt, except that a rollout which comes good carries on.
+	// HaltButWatch is Halt, except that the operation resumes if its rollout becomes ready.
 	HaltButWatch
 )
 
@@ -115,9 +115,9 @@ type Adoption struct {
 	// Inherited says that another controller ran this release for the owner,
 	// so that deleting the owner uninstalls it even before it is claimed.
 	Inherited bool
-	// HoldsInputs, if set, says whether that controller made this very record from the
+	// MadeFromInputs, if set, says whether that controller made this very record from the
 	// desired inputs. Such a one is taken over without being rendered again.
-	HoldsInputs func(*record.Payload) bool
+	MadeFromInputs func(*record.Payload) bool
 	// IsUntouched, if set, says whether a record is provably as that controller left it, and so may be rolled back to.
 	IsUntouched func(*record.Payload) bool
 	// Objects allows taking over objects that belong to no release.

@@ -8,7 +8,7 @@ import (
 )
 
 // RemoteContext ends a suggested command that is meant for a release's own cluster, where that is not its
-// owner's. The command fails until the name is filled in, and so cannot hit a namesake beside the owner.
+// owner's. The command fails until the name is filled in, so it cannot hit an object of the same name in the owner's cluster.
 const RemoteContext = " --context CONTEXT-OF-THE-REMOTE-CLUSTER"
 
 // Remedies are whole commands, in the front end's own terms. An empty one is not offered.
@@ -16,7 +16,7 @@ type Remedies struct {
 	Retry, Adopt, Recreate, SkipWait, SkipPreflight, RollBackMigrated, SkipDeleteHooks, GiveUp string
 }
 
-// Offered returns the remedies as they stand in a message. They are made of no values, and must work as printed.
+// Offered returns the remedies as they appear in a message. They hold no secrets, and masking must leave them intact.
 func (r Remedies) Offered() (passages []string) {
 	for _, command := range []string{r.Retry, r.Adopt, r.Recreate, r.SkipWait, r.SkipPreflight, r.RollBackMigrated, r.SkipDeleteHooks, r.GiveUp} {
 		if command != "" {
@@ -39,8 +39,8 @@ func (d *Desired) InItsCluster(command string) string {
 	return command
 }
 
-// WithWaysOut adds the choices that end a blocked deletion.
-func (d *Desired) WithWaysOut(v *Verdict, byHook bool) *Verdict {
+// SuggestWaysOut adds the choices that end a blocked deletion.
+func (d *Desired) SuggestWaysOut(v *Verdict, byHook bool) *Verdict {
 	if byHook {
 		v.Suggest("to skip the hooks", d.Remedies.SkipDeleteHooks)
 	}

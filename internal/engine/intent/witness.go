@@ -15,7 +15,7 @@ import (
 type Witness interface {
 	// Running is told of a hook's Job or Pod, if possible before that starts.
 	Running(Workload)
-	// Ended is told of such a hook's outcome.
+	// Ended is told of the outcome of a hook's Job or Pod.
 	Ended(ctx context.Context, hook Workload, failed bool)
 	// Unready is told of all the release's workloads that are not ready now.
 	Unready([]Workload)

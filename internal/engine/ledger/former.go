@@ -13,7 +13,8 @@ import (
 )
 
 // Former returns an object's versions in the revisions that may have written it before revision number. They go back to the newest
-// revision that was deployed with it in its manifest, since a failed one or a hook may have written nothing. It reads each record when first needed, which is seldom.
+// revision that was deployed with it in its manifest, since a failed one or a hook may have written nothing.
+// It reads each record when first needed, which is seldom.
 func (l *Ledger) Former(number int) apply.Former {
 	var mu sync.Mutex
 	read := map[int]map[kube.ID][]*apply.Object{}
@@ -52,7 +53,7 @@ func isOfManifest(object *apply.Object) bool {
 	return object.Field("metadata", "annotations", kube.HookRunAnnotation) == nil
 }
 
-// objectsByID finds none in a record that cannot be read.
+// objectsByID returns no objects for a corrupt record.
 func (l *Ledger) objectsByID(ctx context.Context, revision *record.Revision) (map[kube.ID][]*apply.Object, error) {
 	objects, err := l.markedObjects(ctx, revision)
 	if err != nil && !IsUnusable(err) {

@@ -59,7 +59,7 @@ func (l *Ledger) CollectInventory(ctx context.Context, history record.History) (
 }
 
 // rememberedRefs returns the inventory in the owner's status, which another controller may have written.
-// With a namespace, a cluster's object would pass for another than the manifest's, and be pruned.
+// It clears the namespace of cluster-scoped objects: with one they would not match the manifest's, and be pruned.
 func (l *Ledger) rememberedRefs(ctx context.Context) ([]kube.Ref, error) {
 	refs := slices.Clone(l.Desired.Memo.Inventory)
 	for i, ref := range refs {
@@ -128,7 +128,7 @@ func Without(refs, others []kube.Ref) []kube.Ref {
 	return rest
 }
 
-// DeployedEntries returns how the deployed revision left those of its objects that a new one need not write unless they change.
+// DeployedEntries returns the deployed revision's inventory, so that a new revision can skip the objects that have not changed.
 func (l *Ledger) DeployedEntries() apply.Applied {
 	last := l.Seen.History.LastDeployed()
 	if last == nil || !last.HasInventory() || last.Journal.TakenOver {

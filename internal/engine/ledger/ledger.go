@@ -42,10 +42,10 @@ type HeadNotes struct {
 	UnsavedSince time.Time
 	// Unusable says that the record is corrupt, or not provably Windvane's.
 	Unusable bool
-	// UnusableTarget is such a record that was to be rolled back to.
+	// UnusableTarget is the record that a rollback needed, if that is corrupt or untrusted.
 	UnusableTarget types.UID
-	// Untrimmable says that deleting a surplus record has been refused.
-	Untrimmable bool
+	// TrimRefused says that deleting a surplus record has been refused.
+	TrimRefused bool
 }
 
 // PerHead holds a value that is forgotten when another revision becomes the head.

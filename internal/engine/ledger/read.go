@@ -40,50 +40,50 @@ func (l *Ledger) NoteUnusable(err error) error {
 	return nil
 }
 
-// Remember keeps a record that the caller has in hand.
-func (l *Ledger) Remember(uid types.UID, p *Stored) {
+// Remember caches a record that the caller has read or made.
+func (l *Ledger) Remember(uid types.UID, stored *Stored) {
 	if l.stored == nil {
 		l.stored = map[types.UID]*Stored{}
 	}
-	l.stored[uid] = p
+	l.stored[uid] = stored
 }
 
 // Read returns a revision's record, and reads it only once.
 func (l *Ledger) Read(ctx context.Context, revision *record.Revision) (*Stored, error) {
-	if p := l.stored[revision.Live.UID]; p != nil {
-		return p, nil
+	if stored := l.stored[revision.Live.UID]; stored != nil {
+		return stored, nil
 	}
 	payload, err := l.Store.Read(ctx, revision)
 	if err != nil {
 		return nil, err
 	}
-	p := &Stored{Payload: payload}
-	l.Remember(revision.Live.UID, p)
-	return p, nil
+	stored := &Stored{Payload: payload}
+	l.Remember(revision.Live.UID, stored)
+	return stored, nil
 }
 
-// InHand returns what is known of a revision's record without a request.
-func (l *Ledger) InHand(revision *record.Revision) (*record.Payload, *record.Content) {
+// CachedIfCurrent returns a revision's record if it has been read and its status has not changed since.
+func (l *Ledger) CachedIfCurrent(revision *record.Revision) (*record.Payload, *record.Content) {
 	if revision == nil {
 		return nil, nil
 	}
-	p := l.stored[revision.Live.UID]
-	if p == nil || p.Payload.Info.Status != revision.Status {
+	stored := l.stored[revision.Live.UID]
+	if stored == nil || stored.Payload.Info.Status != revision.Status {
 		return nil, nil
 	}
-	return p.Payload, p.Content
+	return stored.Payload, stored.Content
 }
 
 // Content returns what a record holds, for reading only.
 func (l *Ledger) Content(ctx context.Context, revision *record.Revision) (*record.Content, error) {
-	p, err := l.Read(ctx, revision)
-	if err == nil && p.Content == nil {
-		p.Content, err = p.Payload.Content()
+	stored, err := l.Read(ctx, revision)
+	if err == nil && stored.Content == nil {
+		stored.Content, err = stored.Payload.Content()
 	}
 	if err != nil {
 		return nil, err
 	}
-	return p.Content, nil
+	return stored.Content, nil
 }
 
 // Parse returns a manifest's objects with their final names and namespaces,

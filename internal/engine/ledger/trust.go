@@ -78,7 +78,7 @@ func (l *Ledger) Memo(history record.History) intent.Memo {
 	return memo
 }
 
-// inheritedSeals returns the seals that no journal names, while the deployed record has no journal to name its own.
+// inheritedSeals returns the trusted seals that are in no journal. One is the deployed record's, if another tool wrote that.
 func (l *Ledger) inheritedSeals(history record.History) []string {
 	if last := history.LastDeployed(); last == nil || last.Journal != nil {
 		return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-// Create writes a new pending record, which is the plan that every successor follows. It gets the labels of model, if there is one.
+// Create writes a new pending record, from which any process can resume. It gets the labels of model, if there is one.
 func (l *Ledger) Create(ctx context.Context, journal *record.Journal, next *Stored, model *record.Revision) error {
 	revision := &record.Revision{Owner: l.Owner(), Journal: journal}
 	if model != nil {
@@ -23,7 +23,7 @@ func (l *Ledger) Create(ctx context.Context, journal *record.Journal, next *Stor
 	l.Trust(journal.Seal)
 	err := l.Store.Create(ctx, revision, next.Payload)
 	if errors.Is(err, record.ErrStale) {
-		return cmp.Or(l.skipIfSquatted(ctx, revision.Number), err)
+		return cmp.Or(l.skipTakenNumber(ctx, revision.Number), err)
 	} else if err != nil {
 		return err
 	}
@@ -32,8 +32,8 @@ func (l *Ledger) Create(ctx context.Context, journal *record.Journal, next *Stor
 	return nil
 }
 
-// skipIfSquatted passes over a number whose Secret exists, but lacks the labels or the type of a record.
-func (l *Ledger) skipIfSquatted(ctx context.Context, number int) error {
+// skipTakenNumber skips a revision number whose name is taken by a Secret that is not a record.
+func (l *Ledger) skipTakenNumber(ctx context.Context, number int) error {
 	if err := l.Store.Refresh(ctx); err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (l *Ledger) SetStatus(ctx context.Context, revision *record.Revision, statu
 	if revision.Live == nil {
 		return nil
 	}
-	p, err := l.Read(ctx, revision)
+	stored, err := l.Read(ctx, revision)
 	if IsUnusable(err) {
 		return l.Save(ctx, revision)
 	} else if err != nil {
@@ -79,18 +79,18 @@ func (l *Ledger) SetStatus(ctx context.Context, revision *record.Revision, statu
 		return err
 	}
 	if description != "" {
-		p.Payload.Info.Description = description
+		stored.Payload.Info.Description = description
 	}
-	if status == common.StatusUninstalling && p.Payload.Info.Deleted.IsZero() {
-		p.Payload.Info.Deleted = time.Now()
+	if status == common.StatusUninstalling && stored.Payload.Info.Deleted.IsZero() {
+		stored.Payload.Info.Deleted = time.Now()
 	}
 	if journal := revision.Journal; journal != nil && journal.ClientSide {
-		p.Payload.ApplyMethod = string(helmrelease.ApplyMethodClientSideApply)
+		stored.Payload.ApplyMethod = string(helmrelease.ApplyMethodClientSideApply)
 	}
-	return l.Write(ctx, revision, p.Payload)
+	return l.Write(ctx, revision, stored.Payload)
 }
 
-// NoteLastRuns copies the journal's runs to the hooks of the record in hand, for its next change of status to write.
+// NoteLastRuns copies the journal's runs to the hooks of the cached record. The next change of status writes them.
 func (l *Ledger) NoteLastRuns(ctx context.Context, revision *record.Revision) error {
 	if revision.Journal == nil || len(revision.Journal.Hooks) == 0 {
 		return nil
@@ -101,8 +101,8 @@ func (l *Ledger) NoteLastRuns(ctx context.Context, revision *record.Revision) er
 	} else if err != nil {
 		return err
 	}
-	p := l.Cached(revision)
-	p.Content = p.Payload.SetLastRuns(content, hook.LastRuns(revision.Journal.Hooks, func(event helmrelease.HookEvent) []*helmrelease.Hook {
+	stored := l.Cached(revision)
+	stored.Content = stored.Payload.SetLastRuns(content, hook.LastRuns(revision.Journal.Hooks, func(event helmrelease.HookEvent) []*helmrelease.Hook {
 		return l.Desired.WithoutSkippedTests(content.Hooks, event)
 	}))
 	return nil

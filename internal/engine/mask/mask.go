@@ -47,7 +47,7 @@ func (m *Masker) LearnLookup(found map[string]any) {
 	}
 }
 
-// Text returns text fit to leave the process.
+// Text returns text with its secrets masked, cut to the size of a message.
 func (m *Masker) Text(ctx context.Context, text string) string {
 	// What a front end says is not made from any record.
 	if obstacle := m.Desired.Obstacle; obstacle == nil || text != obstacle.Message {
@@ -58,7 +58,7 @@ func (m *Masker) Text(ctx context.Context, text string) string {
 	return m.Set().Message(text, maxMessage)
 }
 
-// Set returns the secrets, with what is public of the release.
+// Set returns the secrets to mask. It spares the release's name and namespace, and the suggested commands.
 func (m *Masker) Set() *redact.Set {
 	set := m.secrets.set
 	set.Allow(m.Desired.Release.Name, m.Desired.Release.Namespace)
@@ -81,8 +81,8 @@ func (s *secrets) learn(source string, values []string) {
 	s.set.Add(values...)
 }
 
-// cover reports whether the secrets among a revision's values are known. A
+// knowsValuesOf reports whether the secrets among a revision's values are known. A
 // rollback's digests are those of the inputs that failed, and not of its own.
-func (s *secrets) cover(journal *record.Journal) bool {
+func (s *secrets) knowsValuesOf(journal *record.Journal) bool {
 	return journal.Action != record.Rollback && journal.Inputs.Config != "" && s.known[journal.Inputs.Config]
 }

@@ -38,30 +38,30 @@ func (m *Masker) RecallHistory(ctx context.Context) error {
 		if revision == nil || revision.Live == nil {
 			continue
 		}
-		inHand := m.Ledger.Cached(revision) != nil
-		if !inHand && !mayHoldSecrets(revision) {
+		cached := m.Ledger.Cached(revision) != nil
+		if !cached && !mayHoldSecrets(revision) {
 			continue
 		}
 		err := m.recall(ctx, revision)
-		if !inHand {
+		if !cached {
 			m.Ledger.Forget(revision) // it was read for this alone
 		}
-		if passing(err) != nil {
+		if ifTransient(err) != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// passing returns err only if asking again may help.
-func passing(err error) error {
+// ifTransient returns err only if asking again may help.
+func ifTransient(err error) error {
 	if ledger.IsUnusable(err) || kube.IsRefusal(err) {
 		return nil
 	}
 	return err
 }
 
-// mayHoldSecrets spares the reading of most records.
+// mayHoldSecrets goes by the journal, so that most records need not be read.
 func mayHoldSecrets(revision *record.Revision) bool {
 	journal := revision.Journal
 	return !revision.HasInventory() || journal.Sensitive || len(journal.SecretsRead) > 0 || len(secretsOf(revision)) > 0 ||
@@ -97,18 +97,18 @@ func (m *Masker) recall(ctx context.Context, revision *record.Revision) error {
 		return err
 	}
 	journal := cmp.Or(revision.Journal, &record.Journal{})
-	if journal.Sensitive && !m.secrets.cover(journal) {
+	if journal.Sensitive && !m.secrets.knowsValuesOf(journal) {
 		m.learnFormerValues(content.Config)
 	}
 	own := objectsIn(content, kube.Secret.Kind)
 	m.LearnObjects(own)
 	for _, ref := range journal.SecretsRead[:min(len(journal.SecretsRead), mostSecretsRead)] {
-		if err := passing(m.learnLive(ctx, ref)); err != nil {
+		if err := ifTransient(m.learnLive(ctx, ref)); err != nil {
 			return err
 		}
 	}
 	// The record holds the data that its own Secrets had. Any other may have changed or gone since.
-	if slices.ContainsFunc(journal.SecretsRead, func(ref kube.Ref) bool { return !m.holdsDataOf(own, ref) }) {
+	if slices.ContainsFunc(journal.SecretsRead, func(ref kube.Ref) bool { return !m.containsDataOf(own, ref) }) {
 		if err := m.learnUnexplained(revision); err != nil {
 			return err
 		}
@@ -117,8 +117,8 @@ func (m *Masker) recall(ctx context.Context, revision *record.Revision) error {
 	return nil
 }
 
-// learnFormerValues is for values of which some came from a Secret that has
-// changed since. It may be any of them, but for those that are still given.
+// learnFormerValues is for a record whose values came partly from a Secret that has changed
+// since. Any of them may be secret, except those that the desired values still have.
 func (m *Masker) learnFormerValues(values map[string]any) {
 	given := map[string]bool{}
 	if len(m.Desired.Secrets) > 0 { // else it is not known which of the present ones are secret
@@ -145,7 +145,7 @@ func objectsIn(content *record.Content, word string) []*apply.Object {
 	return all
 }
 
-func (m *Masker) holdsDataOf(objects []*apply.Object, secret kube.Ref) bool {
+func (m *Masker) containsDataOf(objects []*apply.Object, secret kube.Ref) bool {
 	return slices.ContainsFunc(objects, func(o *apply.Object) bool {
 		return o.Ref.Is(kube.Secret) && o.Ref.Name == secret.Name && cmp.Or(o.Ref.Namespace, m.Desired.Release.Namespace) == secret.Namespace &&
 			len(redact.SecretData(o.Body)) > 0
@@ -183,11 +183,11 @@ func (m *Masker) recallNamed(ctx context.Context, text string) error {
 		}
 		live, err := m.View.Object(ctx, ref)
 		if live != nil && !m.secrets.known[ref.String()+"@"+live.ResourceVersion] {
-			if err = passing(m.learnLive(ctx, ref)); err == nil {
+			if err = ifTransient(m.learnLive(ctx, ref)); err == nil {
 				m.secrets.learn(ref.String()+"@"+live.ResourceVersion, nil)
 			}
 		}
-		if passing(err) != nil {
+		if ifTransient(err) != nil {
 			return err
 		}
 	}
@@ -197,19 +197,19 @@ func (m *Masker) recallNamed(ctx context.Context, text string) error {
 // learnUnexplained takes as secret all in a record's objects and notes that is
 // in neither the chart nor the values: a looked-up Secret may have given it.
 func (m *Masker) learnUnexplained(revision *record.Revision) error {
-	p := m.Ledger.Cached(revision)
-	release, err := p.Payload.Release()
+	stored := m.Ledger.Cached(revision)
+	release, err := stored.Payload.Release()
 	if err != nil {
 		return err
 	}
 	public := redact.Vocabulary{}
-	public.Learn(fmt.Sprintln(p.Content.Config, m.Desired.Release, "Helm true false"))
+	public.Learn(fmt.Sprintln(stored.Content.Config, m.Desired.Release, "Helm true false"))
 	learnChartWords(public, release.Chart)
 	if m.Desired.Chart != nil {
 		learnChartWords(public, m.Desired.Chart.Helm) // a record has no subcharts
 	}
-	texts := []string{p.Payload.Info.Notes}
-	for _, object := range objectsIn(p.Content, "") {
+	texts := []string{stored.Payload.Info.Notes}
+	for _, object := range objectsIn(stored.Content, "") {
 		public.Learn(object.Ref.String())
 		texts = append(texts, redact.Leaves(object.Body)...)
 	}

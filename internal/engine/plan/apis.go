@@ -21,7 +21,7 @@ import (
 // apisEvery is how often a release whose chart asks about APIs looks whether they have changed. No watch tells of all of them.
 const apisEvery = 20 * time.Second
 
-// apiQuestion remembers whether a chart asks about the cluster's APIs.
+// apiQuestion caches whether the chart with this digest reads .Capabilities.APIVersions.
 type apiQuestion struct {
 	chart string
 	asks  bool
@@ -86,7 +86,7 @@ func withComing(served []string, coming *apply.Survey) []string {
 	return slices.Compact(apis)
 }
 
-// presumedAPIs are those of the groups that have been down since the process started, and so have not been removed.
+// presumedAPIs guesses the APIs of groups that have been down since the process started, so that a chart does not drop their objects.
 // Such a group is taken to have the kinds that the release has, or that the chart names.
 func (pl *Planner) presumedAPIs(served *kube.Discovery) (apis []string) {
 	for _, version := range served.Unseen() {

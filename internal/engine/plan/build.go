@@ -65,14 +65,14 @@ func (pl *Planner) SurveyCRDs(ctx context.Context, action record.Action) (*apply
 		return nil, err
 	}
 	survey.Outdated = slices.DeleteFunc(survey.Outdated, func(crd *apply.Definition) bool {
-		return policy != intent.UpgradeCRDs || slices.Contains(pl.head().lockedCRDs, crd.Ref)
+		return policy != intent.UpgradeCRDs || slices.Contains(pl.head().deniedCRDs, crd.Ref)
 	})
 	return survey, nil
 }
 
 // runsWithoutRecords reports whether the release is in the cluster, though the records that showed that are lost.
 func (pl *Planner) runsWithoutRecords(presence apply.Presence) bool {
-	// Data alone is also left by an uninstall. But an owner that still lists objects has asked for none.
+	// An uninstall can leave data behind too, but then the owner's status would list no objects.
 	runs := presence == apply.Running || (presence == apply.SomeData && len(pl.Desired.Memo.Inventory) > 0)
 	return runs && !neverDeployed(pl.Seen.History)
 }

@@ -27,7 +27,7 @@ import (
 // them: a short random value can come out the same twice.
 const comparisonRenders = 4
 
-// Comparison says whether the head has to be set beside a fresh render, or what came of that.
+// Comparison says whether the head has to be compared with a fresh render, or that it was and differs.
 func (pl *Planner) Comparison(o *rules.Observation) rules.Comparison {
 	last := pl.head().compared
 	if lookups := pl.head().lookups; len(lookups.answers) > 0 {
@@ -42,7 +42,7 @@ func (pl *Planner) ForgetComparison() { pl.head().compared.Inputs = record.Input
 // APIs returns the digest of the cluster's APIs, if the release follows them.
 func (pl *Planner) APIs() string { return pl.apis }
 
-// Compare finds out whether the head's record holds what the desired inputs give, and remembers that.
+// Compare finds out whether the head's record matches a render of the desired inputs, and remembers that.
 func (pl *Planner) Compare(ctx context.Context, head *record.Revision) (matches bool, err error) {
 	last := &pl.head().compared
 	if head.Journal != nil && last.Inputs == pl.Inputs && last.APIs == pl.apis {
@@ -53,8 +53,8 @@ func (pl *Planner) Compare(ctx context.Context, head *record.Revision) (matches 
 	}
 	pl.lookedUp = lookups{}
 	_, err = pl.Ledger.Content(ctx, head)
-	if holdsInputs := pl.Desired.Adopt.HoldsInputs; err == nil && head.Journal == nil && holdsInputs != nil {
-		matches = holdsInputs(pl.Ledger.Cached(head).Payload)
+	if madeFromInputs := pl.Desired.Adopt.MadeFromInputs; err == nil && head.Journal == nil && madeFromInputs != nil {
+		matches = madeFromInputs(pl.Ledger.Cached(head).Payload)
 	}
 	if err == nil && !matches {
 		matches, err = pl.recordSuffices(ctx, head)
@@ -101,7 +101,7 @@ func (pl *Planner) renderedAsUpgrade(revision *record.Revision) bool {
 // reading is one of the ways in which versions of Helm read a chart.
 type reading struct {
 	nulls render.Nulls
-	// otherHelm ends documents as the version of Helm does that the release does not follow.
+	// otherHelm inverts Desired.FollowsHelm4.
 	otherHelm bool
 }
 

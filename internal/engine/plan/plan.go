@@ -75,8 +75,8 @@ type headMemory struct {
 	compared rules.LastComparison
 	// lookups are those of the render that the record was made from, or last compared with.
 	lookups lookups
-	// lockedCRDs are those that the account has turned out not to be allowed to upgrade.
-	lockedCRDs []kube.Ref
+	// deniedCRDs are those that the account has turned out not to be allowed to upgrade.
+	deniedCRDs []kube.Ref
 }
 
 func (pl *Planner) head() *headMemory { return pl.perHead.Get(pl.Ledger) }
@@ -86,7 +86,7 @@ func (pl *Planner) NoteRecorded(p *Plan) {
 	*pl.head() = headMemory{compared: rules.LastComparison{Inputs: pl.Inputs, APIs: p.Journal.APIs}, lookups: p.lookups}
 }
 
-// NoteLockedCRDs keeps the next plan from counting on an upgrade of these CRDs.
-func (pl *Planner) NoteLockedCRDs(refs []kube.Ref) {
-	pl.head().lockedCRDs = append(pl.head().lockedCRDs, refs...)
+// NoteDeniedCRDs keeps the next plan from counting on an upgrade of these CRDs.
+func (pl *Planner) NoteDeniedCRDs(refs []kube.Ref) {
+	pl.head().deniedCRDs = append(pl.head().deniedCRDs, refs...)
 }

@@ -37,7 +37,7 @@ type renderOptions struct {
 	reading reading
 }
 
-// hiding is what a render is not to see.
+// hiding holds the objects and kinds that a render must not see.
 type hiding struct {
 	objects sets.Set[kube.ID]
 	kinds   []schema.GroupVersionKind

@@ -11,7 +11,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-// FromRevision plans a rollback to an earlier revision, which answers the failure of the head.
+// FromRevision plans a rollback to an earlier revision, after the head has failed.
 func (pl *Planner) FromRevision(ctx context.Context, target *record.Revision) (*Plan, error) {
 	content, err := pl.TrustedContent(ctx, target)
 	if err != nil {
@@ -66,7 +66,7 @@ func (pl *Planner) ForAdoption(ctx context.Context, revision *record.Revision) (
 	return p, nil
 }
 
-// ofHead returns the plan that the head's record holds. Of a deployed one, nothing is left to do but to keep its objects as they are.
+// ofHead returns the plan that the head's record holds. For a deployed head, that is only its objects.
 func (pl *Planner) ofHead(ctx context.Context) (*Plan, error) {
 	head := pl.Seen.History.Head()
 	content, err := pl.TrustedContent(ctx, head)
@@ -123,8 +123,8 @@ func (pl *Planner) TrustedContent(ctx context.Context, revision *record.Revision
 
 // Objects returns a revision's manifest, ready to be applied.
 func (pl *Planner) Objects(ctx context.Context, revision *record.Revision) ([]*apply.Object, error) {
-	if p := pl.Ledger.Cached(revision); p != nil && p.Objects != nil {
-		return p.Objects, nil
+	if stored := pl.Ledger.Cached(revision); stored != nil && stored.Objects != nil {
+		return stored.Objects, nil
 	}
 	content, err := pl.TrustedContent(ctx, revision)
 	if err != nil {

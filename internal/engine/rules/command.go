@@ -18,10 +18,10 @@ func Overtaken(own int) *intent.Obstacle {
 	}
 }
 
-// OwnRevision returns the number of the revision that a command has made or taken on as its one, or 0.
+// OwnRevision returns the number of the one revision that a command has made or taken over, or 0.
 func (o *Observation) OwnRevision() int {
 	head := o.History.Head()
-	if o.Desired.Deletion != nil || !o.MayTouch() || !(o.IsDeployedAsDesired() || (o.Began(head) && o.Comparison != ComparisonDiffers)) {
+	if o.Desired.Deletion != nil || !o.MayTouch() || !(o.IsDeployedAsDesired() || (o.BeganFromInputs(head) && o.Comparison != ComparisonDiffers)) {
 		return 0
 	}
 	return head.Number
@@ -32,9 +32,9 @@ func (o *Observation) CommandVerdict(verdict *intent.Verdict, own int) *intent.V
 	head := o.History.Head()
 	switch {
 	case head == nil || !o.MayTouch():
-	case own > 0 && head.Number > own && !o.Began(head):
+	case own > 0 && head.Number > own && !o.BeganFromInputs(head):
 		return Overtaken(own).Verdict()
-	case verdict.Condition == intent.Stalled && verdict.Reason != intent.ReasonCancelled && o.Desired.Operation.OnFailure == intent.RollBack && o.Began(head):
+	case verdict.Condition == intent.Stalled && verdict.Reason != intent.ReasonCancelled && o.Desired.Operation.OnFailure == intent.RollBack && o.BeganFromInputs(head):
 		o.explainMissingRollback(verdict, head)
 	}
 	return verdict

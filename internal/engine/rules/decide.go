@@ -10,7 +10,7 @@ import (
 // Act is a thing that the engine can do.
 type Act uint8
 
-// The acts. Each but the first is the executor's method of that name.
+// The acts. Executor.Do maps each to the method that does it.
 const (
 	ActNothing Act = iota
 	ActYield
@@ -44,9 +44,9 @@ const (
 type Decision struct {
 	Act      Act
 	Revision *record.Revision
-	// Verdict is the step's verdict if there is nothing to do, or nothing comes of the act.
+	// Verdict is the step's verdict if there is nothing to do, or the act changes nothing.
 	Verdict *intent.Verdict
-	// Obstacle is reported in the place of whatever the act comes to.
+	// Obstacle, if set, is reported instead of the act's verdict.
 	Obstacle *intent.Obstacle
 }
 
@@ -116,4 +116,5 @@ func firstDecision(o *Observation, rules []rule) *Decision {
 
 func do(a Act, revision *record.Revision) *Decision { return &Decision{Act: a, Revision: revision} }
 
+// rest decides to do nothing, and to end the step with a verdict.
 func rest(v *intent.Verdict) *Decision { return &Decision{Verdict: v} }

@@ -22,7 +22,7 @@ func leaveWhatIsNotOurs(o *Observation) *Decision {
 	switch {
 	case o.takenByAnother() && o.Desired.IsCommand():
 		return respectAnotherClaim(o)
-	case len(o.History) == 0 && len(o.Desired.Memo.Inventory) == 0 && o.Recordless == nil:
+	case len(o.History) == 0 && len(o.Desired.Memo.Inventory) == 0 && o.RecordlessUninstall == nil:
 		return rest(&intent.Verdict{Condition: intent.Gone, Reason: intent.ReasonUninstalled, Message: "Nothing is installed."})
 	case len(o.History) > 0 && !o.IsOurs():
 		return rest(&intent.Verdict{Condition: intent.Gone, Reason: intent.ReasonOrphaned, Message: "The Helm release of this name is not this object's, and is left as it is."})
@@ -41,7 +41,7 @@ func orphanWhenAsked(o *Observation) *Decision {
 func (o *Observation) Uninstalling() *record.Revision {
 	head := o.History.Head()
 	if head == nil {
-		return o.Recordless
+		return o.RecordlessUninstall
 	}
 	if head.Unfinished() && head.Journal.Action == record.Uninstall {
 		return head
@@ -56,7 +56,7 @@ func waitWhileHeld(o *Observation) *Decision {
 	}
 	verdict := hold.Verdict()
 	if hold.Stalled {
-		o.Desired.WithWaysOut(verdict, false)
+		o.Desired.SuggestWaysOut(verdict, false)
 	}
 	return rest(verdict)
 }
@@ -67,33 +67,33 @@ func endRunningOperation(o *Observation) *Decision {
 	if unfinished == nil || o.Desired.OperationFor(record.Uninstall).SkipHooks {
 		return nil
 	}
-	return o.callOff(unfinished)
+	return o.abandonOperation(unfinished)
 }
 
 func uninstallInOrder(o *Observation) *Decision {
-	under := o.Uninstalling()
-	if under == nil {
+	uninstall := o.Uninstalling()
+	if uninstall == nil {
 		return do(ActBeginUninstall, nil)
 	}
-	journal := under.Journal
+	journal := uninstall.Journal
 	hookFailed := journal.HasHook(record.HookFailed) || journal.HasHook(record.HookUnknown)
 	switch {
-	case !o.OwnsOperation(under):
-		return do(ActTakeOver, under)
-	case o.RetryAsked(under):
-		return do(ActServeRetry, under)
+	case !o.OwnsOperation(uninstall):
+		return do(ActTakeOver, uninstall)
+	case o.RetryAsked(uninstall):
+		return do(ActServeRetry, uninstall)
 	case journal.Failure == nil:
-		return do(ActUninstall, under)
+		return do(ActUninstall, uninstall)
 	case journal.NeedsHookCleanup():
-		return do(ActCleanUpHooks, under)
+		return do(ActCleanUpHooks, uninstall)
 	case (journal.Phase == record.PreHooks || journal.Phase == record.PostHooks) && o.Desired.OperationFor(record.Uninstall).SkipHooks:
-		return do(ActReopen, under)
+		return do(ActReopen, uninstall)
 	case journal.HasHook(record.HookUnknown):
-		return rest(o.Desired.WithWaysOut(o.failureVerdict(journal).Suggest("to run it again", o.Desired.Remedies.Retry), true))
+		return rest(o.Desired.SuggestWaysOut(o.failureVerdict(journal).Suggest("to run it again", o.Desired.Remedies.Retry), true))
 	case !o.MayRerun(journal):
-		return rest(o.Desired.WithWaysOut(o.ranOnceVerdict(journal, ""), true))
+		return rest(o.Desired.SuggestWaysOut(o.ranOnceVerdict(journal, ""), true))
 	case o.untilRetry(journal) <= 0, journal.Phase == record.Delete && o.KeepDataSince.After(journal.Failure.At):
-		return do(ActReopen, under)
+		return do(ActReopen, uninstall)
 	}
-	return rest(o.Desired.WithWaysOut(o.retryingVerdict(journal, ""), hookFailed))
+	return rest(o.Desired.SuggestWaysOut(o.retryingVerdict(journal, ""), hookFailed))
 }

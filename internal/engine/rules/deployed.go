@@ -22,7 +22,7 @@ func keepRecordsTidy(o *Observation) *Decision {
 	if referenced := o.History.Last(func(r *record.Revision) bool { return len(r.Live.Owners) > 0 }); referenced != nil && !o.History.Claim().IsZero() {
 		return do(ActDisownRecord, referenced)
 	}
-	if surplus := o.History.Surplus(o.Desired.MaxHistory); len(surplus) > 0 && o.OwnsOperation(head) && !o.Untrimmable {
+	if surplus := o.History.Surplus(o.Desired.MaxHistory); len(surplus) > 0 && o.OwnsOperation(head) && !o.TrimRefused {
 		return do(ActTrim, surplus[0])
 	}
 	return nil
@@ -39,7 +39,7 @@ func maintainDeployed(o *Observation) *Decision {
 	if head.Journal == nil || o.Unusable || (!o.IsOurs() && !o.IsDeployedAsDesired()) {
 		return nil
 	}
-	return &Decision{Act: ActMaintain, Revision: head, Obstacle: o.blocked()}
+	return &Decision{Act: ActMaintain, Revision: head, Obstacle: o.blockingObstacle()}
 }
 
 func maintainRolledBack(o *Observation) *Decision {
@@ -79,7 +79,7 @@ func DriftResponse(desired *intent.Desired, revision *record.Revision, entry rec
 		return intent.IgnoreDrift
 	case IsLateWrite(entry, live):
 		return intent.CorrectDrift
-	case !revision.Deployed(): // the commit hands it over
+	case !revision.Deployed(): // the commit will leave the changed fields to their writer
 		return intent.IgnoreDrift
 	}
 	return desired.Drift

@@ -51,7 +51,8 @@ func answerFailure(o *Observation) *Decision {
 			mode = operation.WithoutRollback
 		}
 	}
-	switch isRollout := journal.Failure.Reason == intent.ReasonRolloutFailed; {
+	isRollout := journal.Failure.Reason == intent.ReasonRolloutFailed
+	switch {
 	case isRollout && !operation.Wait:
 		return do(ActReopen, head)
 	case isRollout && mode != intent.Halt:
@@ -89,7 +90,7 @@ func (o *Observation) MayRerun(journal *record.Journal) bool {
 	return !journal.HookRanOnce() || d.RerunFailedHooks || d.OperationFor(journal.Action).RetriesAsked || deletionRetries
 }
 
-// untilNextTry says when the inputs that a rollback has answered get their next retry, if they have one left.
+// untilNextTry says when the inputs that were rolled back get their next retry, if they have one left.
 func (o *Observation) untilNextTry(rollback *record.Journal) (wait time.Duration, planned bool) {
 	wait = rollback.Begun.Add(RetryPause(rollback.Answers.Attempts)).Sub(o.Now)
 	return wait, o.retriesAfter(rollback)
@@ -168,7 +169,7 @@ func (o *Observation) failureVerdict(journal *record.Journal, sentences ...strin
 	sentences = slices.DeleteFunc(append([]string{failure.Message}, sentences...), func(s string) bool { return s == "" })
 	verdict := intent.NewStalled(failure.Reason, strings.Join(sentences, " "))
 	for _, ref := range journal.FailedJobs() {
-		if !o.Logless[ref] {
+		if !o.LogsGone[ref] {
 			verdict.Suggest("see", o.Desired.Kubectl("logs", ref))
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-// Setback is what keeps a deletion from ending.
-type Setback struct {
+// StuckDeletion says how long and how badly a deletion has been held up.
+type StuckDeletion struct {
 	// Since is when the uninstall began or, if it has not, when the deletion was asked for.
 	Since time.Time
 	// Failures counts the tries that have failed.
@@ -23,19 +23,19 @@ type Setback struct {
 }
 
 // UntilGivingUp returns how long a deletion may still try, if that is limited. Every giving up is decided here.
-func UntilGivingUp(deletion *intent.Deletion, setback Setback, now time.Time) (left time.Duration, limited bool) {
-	lasted, failures := now.Sub(setback.Since), setback.Failures
-	if setback.Timeout > 0 {
-		failures += int(lasted / setback.Timeout)
+func UntilGivingUp(deletion *intent.Deletion, stuck StuckDeletion, now time.Time) (left time.Duration, limited bool) {
+	lasted, failures := now.Sub(stuck.Since), stuck.Failures
+	if stuck.Timeout > 0 {
+		failures += int(lasted / stuck.Timeout)
 	}
-	if setback.Hopeless || (deletion.Retries != nil && failures > *deletion.Retries) {
+	if stuck.Hopeless || (deletion.Retries != nil && failures > *deletion.Retries) {
 		return 0, true
 	}
 	if deletion.GiveUpAfter > 0 {
 		left, limited = deletion.GiveUpAfter-lasted, true
 	}
-	if deletion.Retries != nil && setback.Timeout > 0 {
-		if nextFailure := setback.Timeout - lasted%setback.Timeout; !limited || nextFailure < left {
+	if deletion.Retries != nil && stuck.Timeout > 0 {
+		if nextFailure := stuck.Timeout - lasted%stuck.Timeout; !limited || nextFailure < left {
 			left, limited = nextFailure, true
 		}
 	}
@@ -43,32 +43,32 @@ func UntilGivingUp(deletion *intent.Deletion, setback Setback, now time.Time) (l
 }
 
 // GivesUp reports whether a deletion is to end now.
-func GivesUp(deletion *intent.Deletion, setback Setback, now time.Time) bool {
-	left, limited := UntilGivingUp(deletion, setback, now)
+func GivesUp(deletion *intent.Deletion, stuck StuckDeletion, now time.Time) bool {
+	left, limited := UntilGivingUp(deletion, stuck, now)
 	return limited && left <= 0
 }
 
 // giveUpWhenRetriesAreSpent leaves the time limit to the end of the step, so that an uninstall that is late still gets one try.
 func giveUpWhenRetriesAreSpent(o *Observation) *Decision {
-	if under := o.Uninstalling(); under != nil && GivesUp(o.Desired.Deletion, Setback{Since: o.Now, Failures: under.Journal.Attempts}, o.Now) {
+	if uninstall := o.Uninstalling(); uninstall != nil && GivesUp(o.Desired.Deletion, StuckDeletion{Since: o.Now, Failures: uninstall.Journal.Attempts}, o.Now) {
 		return do(ActGiveUp, nil)
 	}
 	return nil
 }
 
-// Unfinished is how a step has left a deletion that has not ended.
-type Unfinished struct {
+// UnfinishedDeletion is what a step knows of a deletion that it could not end.
+type UnfinishedDeletion struct {
 	// Seen is nil if the records could not be read.
 	Seen *Observation
 	// Blocked says that it is Stalled, or has met errors for some time.
 	Blocked bool
-	// Forbidden says that the owner's account lacks a right, and Stranded that it is gone along with the release.
+	// Forbidden says that the owner's account lacks a right, and Stranded that the account is being deleted with the release.
 	Forbidden, Stranded bool
 }
 
-// DecideUnfinished returns how a deletion ends that cannot go on, or has had its time.
+// DecideUnfinished ends a deletion that cannot go on, or has run out of time.
 // If it is to go on, it returns nil, and when to ask again if that matters.
-func DecideUnfinished(desired *intent.Desired, how Unfinished, now time.Time) (_ *Decision, askAgain time.Duration) {
+func DecideUnfinished(desired *intent.Desired, how UnfinishedDeletion, now time.Time) (_ *Decision, askAgain time.Duration) {
 	deletion := desired.Deletion
 	switch {
 	case how.Forbidden && how.Seen == nil && len(desired.Memo.Inventory) == 0 && desired.Marks.Owner == nil:
@@ -76,18 +76,18 @@ func DecideUnfinished(desired *intent.Desired, how Unfinished, now time.Time) (_
 	case how.Forbidden && deletion.Orphan:
 		return do(ActOrphan, nil), 0
 	}
-	setback, failureIsRecorded := Setback{Since: deletion.Since, Hopeless: how.Stranded}, false
+	stuck, failureIsRecorded := StuckDeletion{Since: deletion.Since, Hopeless: how.Stranded}, false
 	if how.Seen != nil && how.Seen.Uninstalling() != nil {
 		journal := how.Seen.Uninstalling().Journal
-		setback.Since, failureIsRecorded = journal.Begun, journal.Failure != nil
+		stuck.Since, failureIsRecorded = journal.Begun, journal.Failure != nil
 	}
 	if how.Blocked && !failureIsRecorded {
-		setback.Timeout = desired.OperationFor(record.Uninstall).Timeout
+		stuck.Timeout = desired.OperationFor(record.Uninstall).Timeout
 	}
 	if how.Forbidden && deletion.Retries != nil && *deletion.Retries == 0 {
-		setback.Failures = 1 // with no retry to wait for, there is no need to wait out a timeout either
+		stuck.Failures = 1 // with no retry to wait for, there is no need to wait out a timeout either
 	}
-	left, limited := UntilGivingUp(deletion, setback, now)
+	left, limited := UntilGivingUp(deletion, stuck, now)
 	if limited && left <= 0 {
 		return do(ActGiveUp, nil), 0
 	}
@@ -95,15 +95,15 @@ func DecideUnfinished(desired *intent.Desired, how Unfinished, now time.Time) (_
 }
 
 // Unreachable stands in for a step when there is no way to the release's cluster.
-// forGood says that none will come back, as when the kubeconfig goes with its namespace.
+// forGood says that this is permanent, as when the kubeconfig goes with its namespace.
 func Unreachable(desired *intent.Desired, cause error, forGood bool, now time.Time) intent.Outcome {
 	out := intent.Outcome{Memo: desired.Memo, Verdict: *intent.NewStalled(intent.ReasonClusterUnavailable, cause.Error()+".")}
 	deletion, left := desired.Deletion, desired.Memo.Inventory
 	if deletion == nil {
 		return out
 	}
-	setback := Setback{Since: deletion.Since, Failures: 1, Timeout: desired.Operation.Timeout, Hopeless: forGood}
-	if !deletion.Orphan && len(left) > 0 && !GivesUp(deletion, setback, now) {
+	stuck := StuckDeletion{Since: deletion.Since, Failures: 1, Timeout: desired.Operation.Timeout, Hopeless: forGood}
+	if !deletion.Orphan && len(left) > 0 && !GivesUp(deletion, stuck, now) {
 		out.Suggest("to give up and leave the release", desired.Remedies.GiveUp)
 		return out
 	}

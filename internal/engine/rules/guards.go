@@ -70,16 +70,16 @@ func yieldToHigherRevision(o *Observation) *Decision {
 }
 
 func waitForLiveOperation(o *Observation) *Decision {
-	if !o.Other.Live {
+	if !o.OtherOperation.Live {
 		return nil
 	}
 	head := o.History.Head()
-	verdict := intent.NewWorking(intent.ReasonOtherOperation, fmt.Sprintf("Waiting for revision %d, which is %s: %s.", head.Number, head.Status, o.Other.Why))
-	if hook := o.Other.Overdue; hook != nil {
+	verdict := intent.NewWorking(intent.ReasonOtherOperation, fmt.Sprintf("Waiting for revision %d, which is %s: %s.", head.Number, head.Status, o.OtherOperation.Why))
+	if hook := o.OtherOperation.Overdue; hook != nil {
 		verdict.Condition = intent.Stalled
 		verdict.Suggest("see", o.Desired.Kubectl("logs", *hook)).Suggest("if it will never end", o.Desired.Kubectl("delete", *hook))
 	}
-	return rest(verdict.Sooner(o.Other.Recheck))
+	return rest(verdict.Sooner(o.OtherOperation.Recheck))
 }
 
 func closeStaleOperation(o *Observation) *Decision {
@@ -123,11 +123,11 @@ func abandonOvertakenRevisions(o *Observation) *Decision {
 	if overtaken == nil {
 		return nil
 	}
-	return o.callOff(overtaken)
+	return o.abandonOperation(overtaken)
 }
 
-// callOff abandons an operation. That waits for its running hook, which only a request to retry can end.
-func (o *Observation) callOff(revision *record.Revision) *Decision {
+// abandonOperation abandons an operation. That waits for its running hook, which only a request to retry can end.
+func (o *Observation) abandonOperation(revision *record.Revision) *Decision {
 	if revision.Journal.HasHook(record.HookStarted) && o.RetryAsked(revision) && (o.OwnsOperation(revision) || o.Desired.IsCommand()) {
 		return do(ActServeRetry, revision)
 	}

@@ -24,24 +24,24 @@ type Observation struct {
 	Claimant Claimant
 	// HeadChart is the name of an unclaimed head's chart, if adoption depends on it.
 	HeadChart string
-	// Other is the life of someone else's operation at the head.
-	Other Activity
+	// OtherOperation says whether someone else's operation at the head is alive.
+	OtherOperation Activity
 	// Unusable says that the head's record is corrupt, or not provably Windvane's.
 	Unusable bool
-	// UnusableTarget is such a record that was to be rolled back to.
+	// UnusableTarget is the record that a rollback needed, if that is corrupt or untrusted.
 	UnusableTarget types.UID
-	// Untrimmable says that deleting a surplus record has been refused.
-	Untrimmable bool
-	// Logless holds the Jobs and Pods that have failed the head, and whose logs are gone.
-	Logless map[kube.Ref]bool
+	// TrimRefused says that deleting a surplus record has been refused.
+	TrimRefused bool
+	// LogsGone holds the Jobs and Pods that have failed the head, and whose logs are gone.
+	LogsGone map[kube.Ref]bool
 	// Comparison is how the head's record compares with a fresh render.
 	Comparison Comparison
 	// CacheLagGrace is how much longer the head may stem from inputs that are newer than this process has seen.
 	CacheLagGrace time.Duration
-	// OwnerIsCurrent says that the API server has no later generation of the owner, though the head names one: it has been restored.
+	// OwnerIsCurrent says that the head names a later generation of the owner than the API server has, as after a restore from backup.
 	OwnerIsCurrent bool
-	// Recordless is an uninstall that goes on from the owner's status alone.
-	Recordless *record.Revision
+	// RecordlessUninstall is an uninstall that goes on from the owner's status alone.
+	RecordlessUninstall *record.Revision
 	// KeepDataSince is when KeepData was chosen, if that was during the deletion.
 	KeepDataSince time.Time
 }
@@ -81,8 +81,8 @@ func (o *Observation) OwnsOperation(revision *record.Revision) bool {
 	return revision.Journal != nil && revision.Journal.Holder.ID == o.Desired.Holder.ID
 }
 
-// referenced reports whether operator-sdk's ownerReference on the head names this owner, or another.
-func (o *Observation) referenced() (this, another bool) {
+// ownerReferenceNames reports whether operator-sdk's ownerReference on the head names this owner, or another.
+func (o *Observation) ownerReferenceNames() (this, another bool) {
 	head, owner := o.History.Head(), o.Desired.Marks.Owner
 	if head == nil || len(head.Live.Owners) == 0 || !o.History.Claim().IsZero() {
 		return false, false
@@ -92,16 +92,16 @@ func (o *Observation) referenced() (this, another bool) {
 }
 
 // IsInherited reports whether another controller ran this unclaimed release for this very owner.
-// One that the owner has run since is unclaimed because it was let go, and stays so.
+// A release that Windvane has run for the owner since then was orphaned on purpose, and does not count.
 func (o *Observation) IsInherited() bool {
-	this, another := o.referenced()
+	this, another := o.ownerReferenceNames()
 	letGo := o.History.Last(o.OwnsOperation) != nil
 	return this || (o.Desired.Adopt.Inherited && !another && !letGo && o.History.Claim().IsZero())
 }
 
 // takenByAnother reports whether another object has the release. A suspended one lends it to commands.
 func (o *Observation) takenByAnother() bool {
-	_, another := o.referenced()
+	_, another := o.ownerReferenceNames()
 	return another || o.Claimant.MayBeActive() || (o.Claimant == ClaimantSuspended && !o.Desired.IsCommand())
 }
 
@@ -140,13 +140,13 @@ func (o *Observation) IsDeployedAsDesired() bool {
 	return o.BuiltFromInputs(head) && head.Deployed() && head.Journal.Action != record.Rollback && !o.Unusable && o.Comparison != ComparisonDiffers
 }
 
-// RolledBackFromInputs reports whether the head is the rollback that answered the desired inputs.
+// RolledBackFromInputs reports whether the head is the rollback that followed a failure of the desired inputs.
 func (o *Observation) RolledBackFromInputs() bool {
 	head := o.History.Head()
 	return o.BuiltFromInputs(head) && head.Deployed() && head.Journal.Action == record.Rollback
 }
 
-// Began reports whether a revision is the holder's own, and was made from the desired inputs.
-func (o *Observation) Began(revision *record.Revision) bool {
+// BeganFromInputs reports whether a revision is the holder's own, and was made from the desired inputs.
+func (o *Observation) BeganFromInputs(revision *record.Revision) bool {
 	return o.BuiltFromInputs(revision) && o.OwnsOperation(revision)
 }

@@ -32,7 +32,7 @@ func serveRetryRequest(o *Observation) *Decision {
 	return nil
 }
 
-// RetryAsked reports whether there is a request that has not been served. Taking one back is none.
+// RetryAsked reports whether there is a request that has not been served. Removing a request does not count.
 func (o *Observation) RetryAsked(revision *record.Revision) bool {
 	asked, served := strings.Split(o.Desired.Retry, "\n"), revision.Journal.Retry
 	if strings.Join(asked, "") == served { // some stored journals hold the requests with no line break between them
@@ -47,7 +47,7 @@ func (o *Observation) editedSince(revision *record.Revision) bool {
 	return o.Desired.RetryOnEdit && revision.Journal.Holder.Generation < o.Desired.Holder.Generation
 }
 
-// stallOnUnknownHook holds against new inputs too: they would run a migration that may be half done.
+// stallOnUnknownHook blocks new inputs too: they would run a migration that may be half done.
 func stallOnUnknownHook(o *Observation) *Decision {
 	head := o.History.Head()
 	if head.Journal.Failure == nil {
@@ -69,7 +69,7 @@ func stallOnOvertakenHook(o *Observation) *Decision {
 	return rest(intent.NewStalled(intent.ReasonHookFailed, message).Suggest("to retry", o.Desired.Remedies.Retry))
 }
 
-// failWhenCancelled does so only where a rollback will follow. Any other upgrade is left to be resumed.
+// failWhenCancelled fails an interrupted command's upgrade only if a rollback will follow. Any other upgrade is left to be resumed.
 func failWhenCancelled(o *Observation) *Decision {
 	head := o.History.Head()
 	if !o.Desired.Cancelled || head.Journal.Failure != nil || head.Journal.Action == record.Rollback {
@@ -85,11 +85,11 @@ func failWhenCancelled(o *Observation) *Decision {
 	return do(ActCancel, head)
 }
 
-// resumeOperation also holds when newer inputs cannot be started: a pending record locks out the Helm CLI.
+// resumeOperation applies even when newer inputs are blocked, since a record left pending locks out the Helm CLI.
 func resumeOperation(o *Observation) *Decision {
 	head := o.History.Head()
 	if o.Unusable {
-		return &Decision{Act: ActAbandon, Revision: head, Obstacle: o.blocked()}
+		return &Decision{Act: ActAbandon, Revision: head, Obstacle: o.blockingObstacle()}
 	}
-	return &Decision{Act: ActResume, Revision: head, Obstacle: o.blocked()}
+	return &Decision{Act: ActResume, Revision: head, Obstacle: o.blockingObstacle()}
 }

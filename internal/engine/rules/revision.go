@@ -32,10 +32,10 @@ type LastComparison struct {
 	LookedUp time.Time
 }
 
-// NeedsComparison says whether the head has to be set beside a fresh render. apis is a digest of the cluster's APIs, if the release follows them.
+// NeedsComparison says whether the head has to be compared with a fresh render. apis is a digest of the cluster's APIs, if the release follows them.
 func (o *Observation) NeedsComparison(last LastComparison, apis string) Comparison {
 	head, every := o.History.Head(), o.Desired.RecheckLookups
-	if o.Desired.Deletion != nil || o.Desired.Chart == nil || o.Inputs.Config == "" || !o.digestsLeaveOpen(head, apis) {
+	if o.Desired.Deletion != nil || o.Desired.Chart == nil || o.Inputs.Config == "" || !o.digestsAreInconclusive(head, apis) {
 		return ComparisonNotNeeded
 	}
 	switch {
@@ -51,9 +51,9 @@ func (o *Observation) NeedsComparison(last LastComparison, apis string) Comparis
 	return ComparisonNotNeeded
 }
 
-// digestsLeaveOpen reports whether a record may or may not hold what the desired inputs give. That is so if it has no
+// digestsAreInconclusive reports whether only a render can tell if a record matches the desired inputs. That is so if it has no
 // journal, or the output depends on an author's Go code, on the cluster, or on integers that have become floats.
-func (o *Observation) digestsLeaveOpen(head *record.Revision, apis string) bool {
+func (o *Observation) digestsAreInconclusive(head *record.Revision, apis string) bool {
 	journal, desired := head.Journal, o.Desired
 	switch {
 	case journal == nil:
@@ -89,7 +89,7 @@ func (o *Observation) NeedsNewRevision() bool {
 	return o.Comparison == ComparisonDiffers
 }
 
-// askedAfterRollback reports whether someone wants the inputs tried again that a rollback has answered.
+// askedAfterRollback reports whether someone wants the rolled-back inputs tried again.
 func (o *Observation) askedAfterRollback(rollback *record.Revision) bool {
 	mayRerun := rollback.Journal.Answers.Repeatable || o.Desired.IsCommand()
 	return o.RetryAsked(rollback) || (mayRerun && (o.editedSince(rollback) || !o.OwnsOperation(rollback)))
@@ -102,8 +102,8 @@ func startForNewInputs(o *Observation) *Decision {
 	return nil
 }
 
-// blocked returns the obstacle, if it is in the way of anything.
-func (o *Observation) blocked() *intent.Obstacle {
+// blockingObstacle returns the obstacle, if a new revision is needed.
+func (o *Observation) blockingObstacle() *intent.Obstacle {
 	if !o.NeedsNewRevision() {
 		return nil
 	}

@@ -41,7 +41,7 @@ func HookTimeout(desired *intent.Desired, action record.Action, run record.HookR
 	return desired.OperationFor(action).HookTimeout
 }
 
-// UntilOverdue returns how long a hook may still run. A command gives its whole timeout to one that was running when it came, at watchedSince.
+// UntilOverdue returns how long a hook may still run. A command that finds a hook running counts from watchedSince, when it first saw it.
 func UntilOverdue(desired *intent.Desired, action record.Action, run record.HookRun, watchedSince, now time.Time) time.Duration {
 	since := run.Since
 	if desired.IsCommand() && watchedSince.After(since) {

@@ -37,7 +37,7 @@ func stateOfOperation(head *record.Revision) intent.State {
 	return intent.StateFailed
 }
 
-// Classify returns the state of a release as the one who wants it sees it.
+// Classify returns the state of a release, from its records and from what the front end wants.
 func Classify(o *Observation) intent.State {
 	wanted := o.Desired.Deletion == nil
 	switch recorded := StateOf(o.History); {
@@ -47,9 +47,9 @@ func Classify(o *Observation) intent.State {
 		return intent.StateSuspended
 	case !o.MayTouch():
 		return intent.StateOwnedByAnother
-	case o.Other.Live:
+	case o.OtherOperation.Live:
 		return intent.StateForeignOperation
-	case o.Recordless != nil:
+	case o.RecordlessUninstall != nil:
 		return intent.StateUninstalling
 	case wanted && recorded != intent.StateRunning && recorded != intent.StateHookUnknown && o.NeedsNewRevision():
 		return intent.StatePlanned

@@ -25,7 +25,7 @@ type Scope struct {
 	Out intent.Outcome
 	// Progressed says that an operation has got further than before, which ends a backoff.
 	Progressed bool
-	// ErrorsInARow counts the steps before this one that ended in a passing error.
+	// ErrorsInARow counts the steps before this one that ended in a transient error.
 	ErrorsInARow int
 }
 

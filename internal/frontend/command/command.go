@@ -156,7 +156,7 @@ func (r *run) rollBack(ctx context.Context) (intent.Outcome, error) {
 		return intent.Outcome{}, err
 	}
 	inputs, err := desired.Inputs()
-	if seen := (rules.Observation{Desired: desired, Inputs: inputs}); err != nil || !seen.Began(history.Head()) || !history.Head().Unfinished() {
+	if seen := (rules.Observation{Desired: desired, Inputs: inputs}); err != nil || !seen.BeganFromInputs(history.Head()) || !history.Head().Unfinished() {
 		return intent.Outcome{}, err
 	}
 	defer func(before *kube.View) { r.view = before }(r.view)

@@ -139,7 +139,7 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 		f.useChart(ctx, pass)
 		useValues(ctx, pass)
 		pass.AwaitDependencies(ctx, f.readinessFor(hr))
-		desired.Adopt.HoldsInputs = func(payload *record.Payload) bool { return isInSync(hr, desired, payload) }
+		desired.Adopt.MadeFromInputs = func(payload *record.Payload) bool { return isInSync(hr, desired, payload) }
 		desired.Adopt.IsUntouched = func(payload *record.Payload) bool { return isProven(&hr.Status, payload) }
 	}
 	// Flux reads values with the controller's rights, so the account comes after them.

@@ -173,7 +173,7 @@ func (s *callbackFailure) note(verdict intent.Verdict) {
 // endDeletion lets the choices that end a blocked uninstall pass over a callback too.
 func endDeletion(pass *controller.Pass, verdict intent.Verdict, failures int) *intent.Verdict {
 	deletion := pass.Desired.Deletion
-	left, limited := rules.UntilGivingUp(deletion, rules.Setback{Since: deletion.Since, Failures: failures}, time.Now())
+	left, limited := rules.UntilGivingUp(deletion, rules.StuckDeletion{Since: deletion.Since, Failures: failures}, time.Now())
 	if limited && left <= 0 {
 		pass.Notice(intent.ReasonGaveUp, "Going on without the operator's callback. "+verdict.Message)
 		return nil
