@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/windvane-dev/windvane/internal/bound"
 )
 
 const (
@@ -22,10 +24,15 @@ func (v *View) Absent(ctx context.Context, refs []Ref) sets.Set[ID] {
 		kind      schema.GroupVersionKind
 		namespace string
 	}
+	// The first read of a watch may wait for an access review, so the reads run side by side.
+	notInWatch, _ := bound.Map(refs, func(ref Ref) (bool, error) {
+		live, _, err := v.readManaged(ctx, ref)
+		return live == nil && err == nil, nil
+	})
 	unseen := map[collection][]Ref{}
-	for _, ref := range refs {
+	for i, ref := range refs {
 		// Even the metadata of others' Secrets can hold their data, in kubectl's annotation.
-		if live, _, err := v.readManaged(ctx, ref); live == nil && err == nil && !ref.Is(Secret) {
+		if notInWatch[i] && !ref.Is(Secret) {
 			in := collection{ref.GVK(), ref.Namespace}
 			unseen[in] = append(unseen[in], ref)
 		}

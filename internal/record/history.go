@@ -122,7 +122,7 @@ func (h History) UpgradeBase() *Revision {
 
 // InEffect returns the revisions that together name every object that the
 // release may have in the cluster. They go back to the last deployed one, or to
-// a later one whose journal has taken stock of those before it.
+// a later one whose journal lists the objects of those before it.
 func (h History) InEffect() History {
 	installed := h.Installed()
 	first := installed.Last(func(r *Revision) bool { return r.Deployed() || r.HasInventory() })

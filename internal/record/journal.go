@@ -46,7 +46,7 @@ const (
 	Done      Phase = "done"
 )
 
-// Journal is what a successor needs, beside the record, to carry an operation on.
+// Journal is what a successor needs, beside the record, to resume an operation.
 type Journal struct {
 	Format int    `json:"format"`
 	Action Action `json:"action,omitempty"`
@@ -62,7 +62,7 @@ type Journal struct {
 	Attempts int `json:"attempts,omitempty"`
 	// Failure is set while the operation waits to be retried.
 	Failure *Failure `json:"failure,omitempty"`
-	// Cause is the failure that a rollback answers.
+	// Cause is the message of the failure that led to a rollback.
 	Cause string `json:"cause,omitempty"`
 	// Answers says more of that failure.
 	Answers Answered `json:"answers,omitzero"`
@@ -195,7 +195,7 @@ type Options struct {
 
 // Rollout is the furthest that the wait for readiness has come, and since when.
 type Rollout struct {
-	// Progress is the most that has been done, and Left the least that has been left, or 0 before the first look.
+	// Progress is the highest kube.Progress.Done so far, and Left the lowest kube.Progress.Left. Both are 0 before the first look.
 	Progress int       `json:"progress,omitempty"`
 	Left     int       `json:"left,omitempty"`
 	Since    time.Time `json:"since,omitzero"`
@@ -240,7 +240,7 @@ type Entry struct {
 	LongRunning bool `json:"longRunning,omitempty"`
 }
 
-// Seen returns the entry that says: live is as it should be.
+// Seen returns the entry with live's digests, so that live no longer counts as drifted.
 func (e Entry) Seen(live *kube.Live) Entry {
 	e.Applied, e.Fields = live.Applied, live.Fields.Digest
 	return e
@@ -249,7 +249,7 @@ func (e Entry) Seen(live *kube.Live) Entry {
 // Matches reports whether live is as it was last seen.
 func (e Entry) Matches(live *kube.Live) bool { return e == e.Seen(live) }
 
-// MayBeGone reports whether the object has done its work once it has ended, so that nobody misses it.
+// MayBeGone reports whether the object is a Job, or a Pod that is meant to end. Its absence is then no drift.
 func (e Entry) MayBeGone() bool { return e.Ref.RunsOnce() && !e.LongRunning }
 
 // Refs returns the objects of an inventory.

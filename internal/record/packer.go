@@ -34,14 +34,14 @@ func NewPacker() *Packer { return &Packer{charts: lru.New(packedCharts)} }
 // files. They are left out if the record would not fit otherwise: Helm never
 // reads them back.
 func (p *Packer) Pack(head Head, content *Content, chart *chartv2.Chart, filesDigest string) (*Payload, error) {
-	plan, err := json.Marshal(Content{Config: content.Config, Manifest: content.Manifest})
+	fields, err := json.Marshal(Content{Config: content.Config, Manifest: content.Manifest})
 	if err != nil {
 		return nil, fmt.Errorf("encoding the record: %w", err)
 	}
-	if plan = bytes.TrimSuffix(plan[1:], []byte("}")); len(plan) > 0 {
-		plan = append([]byte(","), plan...)
+	if fields = bytes.TrimSuffix(fields[1:], []byte("}")); len(fields) > 0 {
+		fields = append([]byte(","), fields...)
 	}
-	planMember, err := compressToFit("", plan)
+	contentMember, err := compressToFit("", fields)
 	var hooks []byte
 	if err == nil && len(content.Hooks) > 0 {
 		hooks, err = hooksMember(content.Hooks)
@@ -63,9 +63,10 @@ func (p *Packer) Pack(head Head, content *Content, chart *chartv2.Chart, filesDi
 		if err != nil {
 			return nil, err
 		}
-		payload := &Payload{Head: head, hooks: hooks, body: [][]byte{planMember, chartMember}}
+		payload := &Payload{Head: head, hooks: hooks, body: [][]byte{contentMember, chartMember}}
 		packed, err := payload.pack()
-		if size = len(packed); err != nil || fits(size) {
+		size = len(packed)
+		if err != nil || fits(size) {
 			return payload, err
 		}
 	}

@@ -35,7 +35,7 @@ type Head struct {
 	Info        helmrelease.Info `json:"info"`
 }
 
-// Content is the plan that a record holds. Only the last runs of its hooks ever change.
+// Content is what a record holds to be applied. Only the last runs of its hooks ever change.
 type Content struct {
 	Config   map[string]any      `json:"config,omitempty"`
 	Manifest string              `json:"manifest,omitempty"`
@@ -207,7 +207,14 @@ func (p *Payload) unpack(into any) error {
 	if err != nil {
 		return err
 	}
-	return unpack(packed, into)
+	text, err := unzip(packed)
+	if err == nil {
+		err = json.Unmarshal(text, into)
+	}
+	if err != nil {
+		return &CorruptError{err}
+	}
+	return nil
 }
 
 func unzip(packed []byte) ([]byte, error) {
@@ -221,18 +228,16 @@ func unzip(packed []byte) ([]byte, error) {
 	return readBounded(reader)
 }
 
-func unpack(packed []byte, into any) error {
-	text, err := unzip(packed)
-	if err == nil {
-		err = json.Unmarshal(text, into)
-	}
+// recordJSON returns the JSON in the value of the Secret's "release" key.
+func recordJSON(data []byte) ([]byte, error) {
+	packed, err := base64.StdEncoding.AppendDecode(nil, data)
 	if err != nil {
-		return &CorruptError{err}
+		return nil, err
 	}
-	return nil
+	return unzip(packed)
 }
 
-// Content unpacks the plan.
+// Content unpacks the values, manifest and hooks.
 func (p *Payload) Content() (*Content, error) {
 	var content Content
 	if err := p.unpack(&content); err != nil {
@@ -251,15 +256,18 @@ func (p *Payload) Release() (*helmrelease.Release, error) {
 // DecodeRelease reads the value of the Secret's "release" key as Helm's library
 // would. It is far cheaper than DecodePayload, which prepares for writing.
 func DecodeRelease(data []byte) (*helmrelease.Release, error) {
-	packed, err := base64.StdEncoding.AppendDecode(nil, data)
+	var release helmrelease.Release
+	text, err := recordJSON(data)
+	if err == nil {
+		err = json.Unmarshal(text, &release)
+	}
 	if err != nil {
 		return nil, &CorruptError{err}
 	}
-	var release helmrelease.Release
-	return &release, unpack(packed, &release)
+	return &release, nil
 }
 
-// WithHead returns a payload with the same plan, for a rollback.
+// WithHead returns a payload with the same content, for a rollback.
 func (p *Payload) WithHead(head Head) *Payload {
 	return &Payload{Head: head, hooks: p.hooks, body: p.body}
 }

@@ -125,7 +125,8 @@ func (s Store) Save(ctx context.Context, revision *Revision, payload *Payload) e
 	p.Metadata.UID, p.Metadata.ResourceVersion = revision.Live.UID, revision.Live.ResourceVersion
 	p.Metadata.Labels = map[string]*string{"status": new(revision.Status.String()), "modifiedAt": new(unixNow())}
 	for key, value := range revision.Owner.labels() {
-		if p.Metadata.Labels[key] = &value; revision.Owner.IsZero() {
+		p.Metadata.Labels[key] = &value
+		if revision.Owner.IsZero() {
 			p.Metadata.Labels[key] = nil
 		}
 	}

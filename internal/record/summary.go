@@ -3,7 +3,6 @@ package record
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,11 +28,7 @@ func DecodeSummary(data []byte) (*Summary, error) {
 }
 
 func decodeSummary(data []byte) (*Summary, error) {
-	packed, err := base64.StdEncoding.AppendDecode(nil, data)
-	if err != nil {
-		return nil, err
-	}
-	text, err := unzip(packed)
+	text, err := recordJSON(data)
 	if err != nil {
 		return nil, err
 	}

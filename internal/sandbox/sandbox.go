@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/sandbox/node"
 	"github.com/windvane-dev/windvane/internal/sandbox/process"
 )
@@ -139,7 +140,7 @@ func (s *Sandbox) Run(ctx context.Context, name string, args []string, ready fun
 // Poll calls check until it returns nil. If the context ends first, the error says what check last saw.
 func Poll(ctx context.Context, check func(context.Context) error) error {
 	var last error
-	for pause := longestPause / 16; ; pause = min(2*pause, longestPause) {
+	for tries := 1; ; tries++ {
 		err := check(ctx)
 		if err == nil {
 			return nil
@@ -150,7 +151,7 @@ func Poll(ctx context.Context, check func(context.Context) error) error {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%w; last seen: %w", context.Cause(ctx), last)
-		case <-time.After(pause):
+		case <-time.After(bound.Doubling(longestPause/16, longestPause, tries)):
 		}
 	}
 }

@@ -3,6 +3,8 @@ package source
 import (
 	"context"
 	"time"
+
+	"github.com/windvane-dev/windvane/internal/bound"
 )
 
 const (
@@ -188,9 +190,8 @@ func (a *answer) fail(err error, firstDelay time.Duration) {
 	if IsPermanent(err) {
 		longest = longestPermanentBackoff
 	}
-	const mostDoublings = 16
-	a.err, a.retryAt = err, time.Now().Add(min(firstDelay<<min(a.failures, mostDoublings), longest))
 	a.failures++
+	a.err, a.retryAt = err, time.Now().Add(bound.Doubling(firstDelay, longest, a.failures))
 }
 
 // summary is equal for two answers that a caller need not tell apart.

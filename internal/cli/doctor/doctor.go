@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
 	"github.com/windvane-dev/windvane/internal/doctor"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
@@ -20,11 +21,8 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-const (
-	releasesAtOnce = 8
-	// looks is how often a release whose records keep changing is examined.
-	looks = 3
-)
+// looks is how often a release whose records keep changing is examined.
+const looks = 3
 
 // Doctor examines releases.
 type Doctor struct {
@@ -39,16 +37,7 @@ func (d *Doctor) Examine(ctx context.Context, scope kube.Release) (*Report, erro
 	if err != nil {
 		return nil, err
 	}
-	releases := make([]*Release, len(patients))
-	var group errgroup.Group
-	group.SetLimit(releasesAtOnce)
-	for i, p := range patients {
-		group.Go(func() error {
-			releases[i] = d.diagnose(ctx, p)
-			return ctx.Err()
-		})
-	}
-	err = group.Wait()
+	releases, err := bound.Map(patients, func(p *patient) (*Release, error) { return d.diagnose(ctx, p), ctx.Err() })
 	healthy := func(r *Release) bool { return len(r.Findings) == 0 && r.Error == "" }
 	return &Report{Examined: len(patients), Releases: slices.DeleteFunc(releases, healthy)}, err
 }
@@ -170,7 +159,8 @@ func (d *Doctor) Fix(ctx context.Context, report *Report, backup *Backup) error 
 		}
 		store := record.Store{View: d.View, Release: kube.Release{Namespace: release.Namespace, Name: release.Name}}
 		done, err := 0, backup.Save(ctx, store, changes)
-		if report.Backup = backup.Path(); err == nil {
+		report.Backup = backup.Path()
+		if err == nil {
 			done, err = release.diagnosis.Repair(ctx)
 		}
 		for i := range done {

@@ -5,15 +5,13 @@ import (
 	"regexp"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v4/pkg/release/common"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
-
-const corruptRecord = "The record is corrupt"
 
 // helmSuccess matches the descriptions that Helm gives a revision which has gone well.
 var helmSuccess = regexp.MustCompile(`^((Install|Upgrade|Uninstallation) complete|Rollback to \d+)$`)
@@ -25,22 +23,15 @@ type Revision struct {
 	Chart       string        `json:"chart,omitempty"`
 	Updated     time.Time     `json:"updated"`
 	Description string        `json:"description,omitempty"`
+
+	corrupt bool
 }
 
 // history reads a release's newest revisions.
 func (r *Reader) history(ctx context.Context, found *subject.Subject) ([]Revision, error) {
 	const shown = 10
 	revisions := found.History[max(len(found.History)-shown, 0):]
-	entries := make([]Revision, len(revisions))
-	var group errgroup.Group
-	group.SetLimit(readsAtOnce)
-	for i, revision := range revisions {
-		group.Go(func() (err error) {
-			entries[i], err = r.revision(ctx, found.Release, revision)
-			return err
-		})
-	}
-	return entries, group.Wait()
+	return bound.Map(revisions, func(revision *record.Revision) (Revision, error) { return r.revision(ctx, found.Release, revision) })
 }
 
 // revision reads a record as it is now.
@@ -54,7 +45,7 @@ func (r *Reader) revision(ctx context.Context, release kube.Release, revision *r
 	}
 	stored, corrupt := record.DecodeSummary(secret.Data["release"])
 	if corrupt != nil {
-		entry.Description = corruptRecord
+		entry.Description, entry.corrupt = "The record is corrupt", true
 		return entry, nil //nolint:nilerr // that is the news about it
 	}
 	entry.Updated, entry.Description = stored.Info.LastDeployed, stored.Info.Description

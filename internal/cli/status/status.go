@@ -108,7 +108,7 @@ func (r *Reader) Describe(ctx context.Context, found *subject.Subject) (*Status,
 		return nil, err
 	}
 	for _, entry := range s.History {
-		s.Chart, corrupt = entry.Chart, corrupt || entry.Description == corruptRecord
+		s.Chart, corrupt = entry.Chart, corrupt || entry.corrupt
 	}
 	if corrupt {
 		s.Next = append(s.Next, "a record is corrupt: "+r.suggest("doctor", found.Release))
@@ -141,7 +141,8 @@ func (r *Reader) addHealth(ctx context.Context, s *Status, found *subject.Subjec
 		desired.HealthRules = found.Object.HealthRules()
 	}
 	s.Unhealthy, s.Objects, err = r.Engine.NewDriver().Unready(ctx, r.View, desired, revision)
-	if _, corrupt = errors.AsType[*record.CorruptError](err); corrupt || apierrors.IsForbidden(err) || errors.Is(err, record.ErrStale) {
+	_, corrupt = errors.AsType[*record.CorruptError](err)
+	if corrupt || apierrors.IsForbidden(err) || errors.Is(err, record.ErrStale) {
 		return corrupt, nil
 	}
 	if s.State == stateDeployed && len(s.Unhealthy) > 0 {

@@ -111,7 +111,8 @@ func columns(out term.Stream, indent string, rows [][]string) string {
 	}
 	_ = table.Flush() // a Builder does not fail
 	for line := range strings.Lines(aligned.String()) {
-		if line = strings.TrimRight(line, " \n"); out.Terminal {
+		line = strings.TrimRight(line, " \n")
+		if out.Terminal {
 			line = term.Cut(line, out.Width())
 		}
 		text.WriteString(out.Paint(term.Plain, line) + "\n")

@@ -91,13 +91,15 @@ type memory struct {
 	// templateGeneration is the last one whose HelmChart this process has applied.
 	templateGeneration int64
 	preserved          preservedValues
-	setback            setback
+	transientStall     transientStall
 	// moved says that the release which the status names is out of the way of the one that the spec names.
 	moved bool
 }
 
 // findings are what one pass has learnt that its status needs.
 type findings struct {
+	// eventToken is the digest of the values, once an event has needed it.
+	eventToken string
 	// helmChart is "namespace/name" of the HelmChart that is kept for the object.
 	helmChart string
 	ociDigest string

@@ -61,8 +61,11 @@ func eventFacts(pass *controller.Pass, outcome *intent.Outcome, event intent.Eve
 	version, ociDigest, token, appVersion := status.LastAttemptedRevision, status.LastAttemptedRevisionDigest, status.LastAttemptedConfigDigest, ""
 	latest := latestSnapshot(status)
 	if wasAttempted(desired, outcome) {
-		chart := desired.Chart.Helm.Metadata
-		version, ociDigest, token, appVersion = chart.Version, controller.Remember[memory](pass).ociDigest, valuesDigest(desired.Values), chart.AppVersion
+		chart, known := desired.Chart.Helm.Metadata, controller.Remember[memory](pass)
+		if known.eventToken == "" {
+			known.eventToken = valuesDigest(desired.Values)
+		}
+		version, ociDigest, token, appVersion = chart.Version, known.ociDigest, known.eventToken, chart.AppVersion
 	} else if latest != nil && latest.ChartVersion == version {
 		appVersion = latest.AppVersion
 	}

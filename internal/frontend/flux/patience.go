@@ -11,8 +11,8 @@ import (
 	"github.com/windvane-dev/windvane/internal/engine/intent"
 )
 
-// setback is a cause of stalling that may pass by itself.
-type setback struct {
+// transientStall is a cause of stalling that may pass by itself.
+type transientStall struct {
 	reason     string
 	generation int64
 	since      time.Time
@@ -21,9 +21,9 @@ type setback struct {
 // holdsBackStall reports whether a stalled release is still to show as Reconciling. To Flux, Stalled is final:
 // the CLI gives up, and a Kustomization fails, with all that depends on it, until its next interval.
 func holdsBackStall(pass *controller.Pass, outcome *intent.Outcome) bool {
-	hr, known := asHelmRelease(pass.Object), &controller.Remember[memory](pass).setback
+	hr, known := asHelmRelease(pass.Object), &controller.Remember[memory](pass).transientStall
 	if outcome.Condition == intent.Ready {
-		*known = setback{}
+		*known = transientStall{}
 	}
 	if outcome.Condition != intent.Stalled || pass.Desired.Deletion != nil {
 		return false
@@ -36,7 +36,7 @@ func holdsBackStall(pass *controller.Pass, outcome *intent.Outcome) bool {
 		return false // a restart begins no new wait
 	}
 	if known.reason != outcome.Reason || known.generation != hr.Generation {
-		*known = setback{outcome.Reason, hr.Generation, time.Now()}
+		*known = transientStall{outcome.Reason, hr.Generation, time.Now()}
 	}
 	left := hr.GetTimeout().Duration - time.Since(known.since)
 	pass.After(left)
