@@ -35,7 +35,7 @@ type Target struct {
 	// KeepData says that all that may hold data is to outlive the release.
 	KeepData bool
 
-	// What holds claims is read once for all of them, in a Target's short life.
+	// These cache what uses claims, so that it is read once for all of them. A Target lasts only one step.
 	finishedPods onceEach[string, []corev1.Pod]
 	mounted      onceEach[kube.Ref, []any]
 }
@@ -182,7 +182,7 @@ func (k knownWrites) standing(object *Object, live *kube.Live) (_ record.Entry, 
 	case object.RunsToCompletion():
 		return entry.Seen(live), true
 	}
-	// This revision has written it, and others may have since: a digest that matches nothing has the commit look.
+	// This revision has written it, and others may have since: a digest that matches nothing makes the commit inspect it.
 	entry.Applied, entry.Fields = live.Applied, "unknown"
 	return entry, true
 }

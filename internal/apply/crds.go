@@ -148,7 +148,7 @@ func (t *Target) parseDefinitions(ctx context.Context, file render.CRDFile) (par
 	}
 	for _, object := range objects {
 		object.tidy()
-		if err := object.seal(); err != nil {
+		if err := object.addDigest(); err != nil {
 			return parsed, err
 		}
 		text, err := json.Marshal(object.Body)

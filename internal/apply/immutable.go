@@ -14,8 +14,8 @@ import (
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
-// cannotChange reports whether a change was refused that only making the object anew can
-// bring about. Validation errors have no type for that: it is so if a new one would be valid.
+// cannotChange reports whether a refused change needs the object to be made anew. Validation
+// errors have no type for that, so it asks whether a new object would be valid.
 func (w *writer) cannotChange(ctx context.Context, object *Object, refusal error) bool {
 	if !apierrors.IsInvalid(refusal) {
 		return false

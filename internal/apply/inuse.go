@@ -120,7 +120,8 @@ func (t *Target) hasInstances(ctx context.Context, ref kube.Ref) (bool, error) {
 func (t *Target) anyOf(ctx context.Context, kind kube.Ref, query kube.Query) (bool, error) {
 	resource, err := t.View.Locate(ctx, kind)
 	var found []*kube.Live
-	if query.Limit = 100; err == nil {
+	query.Limit = 100
+	if err == nil {
 		found, err = t.View.List(ctx, resource, query)
 	}
 	if kube.IsGone(err) {

@@ -50,7 +50,8 @@ func (o *Object) TTL() *int64 {
 // WithTTL returns a copy of a Job with another TTL, or with nil none.
 func (o *Object) WithTTL(ttl *int64) *Object {
 	job := o.Clone()
-	if job.Remove("spec", "ttlSecondsAfterFinished"); ttl != nil {
+	job.Remove("spec", "ttlSecondsAfterFinished")
+	if ttl != nil {
 		job.Set(*ttl, "spec", "ttlSecondsAfterFinished")
 	}
 	return job

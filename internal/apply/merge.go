@@ -65,7 +65,8 @@ func dropField(shape strategicpatch.LookupPatchMeta, merged map[string]any, key 
 	case []any:
 		rest = mergeField(shape, key, []any{}, former, live)
 	}
-	if merged[key] = rest; isEmpty(rest) {
+	merged[key] = rest
+	if isEmpty(rest) {
 		delete(merged, key)
 	}
 }

@@ -41,7 +41,7 @@ func podTemplate(object *Object) any {
 	return object.Field(path[:len(path)-1]...)
 }
 
-// DataKeys returns the Secrets that a workload uses, if it has claims: its data may open to nothing else.
+// DataKeys returns the Secrets that a workload uses, if it has claims: they may hold the only password to its data.
 func DataKeys(object *Object) []kube.Ref {
 	spec := podSpecOf(object)
 	if len(everyOf(spec, "volumes", "persistentVolumeClaim")) == 0 && isEmpty(object.Field("spec", "volumeClaimTemplates")) {

@@ -85,7 +85,7 @@ func (b Blocker) String() string {
 }
 
 // Remove deletes, by UID and in Helm's order, those of refs that are still the
-// release's. One object's trouble does not stop the others, and it waits for none.
+// release's. An error with one object does not stop the others, and it waits for none.
 func (t *Target) Remove(ctx context.Context, refs []kube.Ref, removal *Removal) {
 	refs = slices.DeleteFunc(slices.Clone(refs), func(ref kube.Ref) bool { return removal.Gone[ref.ID()] })
 	slices.SortStableFunc(refs, func(a, b kube.Ref) int {

@@ -37,7 +37,7 @@ func (t *Target) Stamp(objects []*Object) error {
 		t.Mark(object, true)
 		object.Set(t.Release.Name, "metadata", "annotations", kube.ReleaseNameAnnotation)
 		object.Set(t.Release.Namespace, "metadata", "annotations", kube.ReleaseNamespaceAnnotation)
-		if err := object.seal(); err != nil {
+		if err := object.addDigest(); err != nil {
 			return err
 		}
 	}
@@ -71,7 +71,8 @@ func (t *Target) Mark(object *Object, owned bool) {
 			object.Set(value, "metadata", "annotations", key)
 		}
 	}
-	if object.Remove("metadata", "ownerReferences"); len(references) > 0 {
+	object.Remove("metadata", "ownerReferences")
+	if len(references) > 0 {
 		object.Set(references, "metadata", "ownerReferences")
 	}
 }
@@ -119,10 +120,10 @@ func (o *Object) tidy() {
 	}
 }
 
-// seal notes the body's digest in the body. On the live object, that tells
+// addDigest notes the body's digest in the body. On the live object, that tells
 // this content from another that set the same fields, such as a late write by
 // a process that was frozen.
-func (o *Object) seal() error {
+func (o *Object) addDigest() error {
 	text, err := json.Marshal(o.Body)
 	if err != nil {
 		return &ManifestError{Problem: o.Ref.String() + ": " + err.Error()}

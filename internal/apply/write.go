@@ -91,7 +91,8 @@ func (w *writer) send(ctx context.Context, object *Object, current *liveBody, do
 	if err != nil {
 		return err
 	}
-	if current.dropped = current.dropped || drops; !drops {
+	current.dropped = current.dropped || drops
+	if !drops {
 		if err = do(kube.Write{Patch: types.ApplyPatchType, Body: object.Body}); !needsClientSide(err) {
 			return err
 		}
@@ -188,7 +189,8 @@ func (b *liveBody) read(ctx context.Context) (*unstructured.Unstructured, error)
 	if err != nil {
 		return nil, err
 	}
-	if b.live = live; live != nil {
+	b.live = live
+	if live != nil {
 		b.body = &unstructured.Unstructured{Object: body}
 	}
 	return b.body, nil

@@ -80,7 +80,8 @@ func (f *doctorFlags) doctor(cmd *cobra.Command, args []string) (err error) {
 	if f.fix {
 		err = errors.Join(d.Fix(ctx, report, &f.backup), f.backup.Close())
 	}
-	if err = errors.Join(err, f.output.print(cmd, report)); err != nil || report.ExitCode() == 0 {
+	err = errors.Join(err, f.output.print(cmd, report))
+	if err != nil || report.ExitCode() == 0 {
 		return err
 	}
 	return &exitError{code: report.ExitCode()}

@@ -30,7 +30,8 @@ func (o *loggingOptions) install() (logr.Logger, error) {
 		return logr.Logger{}, fmt.Errorf("--log-level is %q, and not debug, info or error", o.level)
 	}
 	var handler slog.Handler
-	switch options := (&slog.HandlerOptions{Level: level, ReplaceAttr: asZap}); o.encoding {
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: asZap}
+	switch o.encoding {
 	case "json":
 		handler = slog.NewJSONHandler(os.Stderr, options)
 	case "console":

@@ -28,7 +28,8 @@ func Main() int {
 	if err == nil {
 		return 0
 	}
-	if stderr := term.NewStream(os.Stderr); err.Error() != "" {
+	stderr := term.NewStream(os.Stderr)
+	if err.Error() != "" {
 		fmt.Fprintln(stderr, stderr.Paint(term.Red, "Error:"), stderr.Paint(term.Plain, err.Error()))
 	}
 	if exit, ok := errors.AsType[*exitError](err); ok {

@@ -96,7 +96,7 @@ func (e *election) campaign(ctx context.Context) error {
 
 func (e *election) lead(ctx context.Context) {
 	leading := &term{ctx: ctx, check: func() error {
-		// The context is cancelled only once the process runs again; the clock has run all along.
+		// A process that was frozen may get here before its context is cancelled, so the clock is checked too.
 		if ctx.Err() != nil || time.Since(*e.lock.renewed.Load()) > e.config.RenewDeadline {
 			return errNotLeading
 		}

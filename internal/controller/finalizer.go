@@ -55,7 +55,7 @@ func copyOf(object client.Object) client.Object {
 	return object.DeepCopyObject().(client.Object) // a copy has its original's type
 }
 
-// wrote makes object stand for the cached one until the cache has caught up with a write.
+// wrote uses object in place of the cached one until the cache has caught up with a write.
 func (p *Pass) wrote(object client.Object, resourceVersion string) {
 	object.SetResourceVersion(resourceVersion)
 	p.Object, p.state.written = object, object

@@ -33,7 +33,8 @@ func (g *graph) update(key types.NamespacedName, dependencies []types.Namespaced
 		neighbours = append(neighbours, before...)
 	}
 	for _, dependency := range before {
-		if delete(g.dependents[dependency], key); len(g.dependents[dependency]) == 0 {
+		delete(g.dependents[dependency], key)
+		if len(g.dependents[dependency]) == 0 {
 			delete(g.dependents, dependency)
 		}
 	}

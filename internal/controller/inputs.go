@@ -72,7 +72,8 @@ type InputBody struct {
 func (b *InputBody) Decode(ref kube.Ref) (data map[string][]byte, err error) {
 	data = maps.Collect(maps.All(b.BinaryData))
 	for key, text := range b.Data {
-		if data[key] = []byte(text); ref.Is(kube.Secret) && err == nil {
+		data[key] = []byte(text)
+		if ref.Is(kube.Secret) && err == nil {
 			data[key], err = base64.StdEncoding.DecodeString(text)
 		}
 	}
@@ -119,7 +120,7 @@ func (p *Pass) sweepInputs() {
 	})
 }
 
-// unavailable reports an input that cannot be had. Only an API server's passing trouble does not stall.
+// unavailable reports an input that cannot be had. It stalls the release, unless the API server's error is transient.
 func (p *Pass) unavailable(reason string, err error) {
 	obstacle := &intent.Obstacle{Reason: reason, Message: err.Error() + ".", Stalled: !isPassing(err)}
 	if !obstacle.Stalled || kube.IsRefusal(err) {

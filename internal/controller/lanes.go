@@ -21,7 +21,7 @@ const (
 // errLaneFull ends a pass that is neither failed nor reported. Its object is woken when there is room.
 var errLaneFull = errors.New("too many releases are being worked on in this cluster")
 
-// lanes give each other cluster places of its own, so that one that is slow or dead holds up only its own releases.
+// lanes give each remote cluster its own limit of passes, so that one that is slow or dead holds up only its own releases.
 type lanes struct {
 	mu          sync.Mutex
 	total       int

@@ -42,7 +42,8 @@ func (r *Runner) start(ctx context.Context, object *apply.Object, run *record.Ho
 	}
 	var live *kube.Live
 	for _, form := range formsOf(object, found) {
-		if run.Cleanup.TTL = nil; form.TTL() == nil {
+		run.Cleanup.TTL = nil
+		if form.TTL() == nil {
 			run.Cleanup.TTL = object.TTL()
 		}
 		if isHeld(form) {

@@ -173,7 +173,8 @@ func (r *Runner) follow(ctx context.Context, run *record.HookRun) error {
 	case record.HookSucceeded, record.HookWithdrawn:
 		return r.save(ctx)
 	default:
-		if err = r.flush(ctx); err == nil && live.Held && !live.Deleting {
+		err = r.flush(ctx)
+		if err == nil && live.Held && !live.Deleting {
 			err = r.release(ctx, run, live)
 		}
 		if err != nil || run.State == record.HookWithdrawn {

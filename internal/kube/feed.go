@@ -63,7 +63,7 @@ func newFeed(key feedKey) *feed {
 
 func (f *feed) settle() { f.settleOnce.Do(func() { close(f.settled) }) }
 
-// read returns a group's objects, and whether the watch can vouch for them.
+// read returns a group's objects, and whether the watch is known to be current.
 func (f *feed) read(key types.NamespacedName) (found []*Live, current bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -58,7 +58,8 @@ func (fs *feeds) subscribe(key feedKey, group types.NamespacedName, w *Watcher) 
 		f = newFeed(key)
 		fs.running[key] = f
 		ctx, stop := context.WithCancel(fs.ctx)
-		if time.AfterFunc(firstListing, f.settle); fs.client.cacheMayLag(key.resource.Kind.GroupKind()) {
+		time.AfterFunc(firstListing, f.settle)
+		if fs.client.cacheMayLag(key.resource.Kind.GroupKind()) {
 			f.settle()
 		}
 		go f.run(ctx, fs.client)

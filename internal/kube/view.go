@@ -36,7 +36,8 @@ func (w *Watcher) Sweep() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for s, read := range w.read {
-		if w.read[s] = false; !read {
+		w.read[s] = false
+		if !read {
 			s.feed.unsubscribe(s.group, w)
 			delete(w.read, s)
 		}

@@ -111,7 +111,8 @@ func (r *Readiness) describeWorkload(o *wireObject, kind schema.GroupKind) {
 	}
 	// The counts of the former generation are those of a finished rollout, which the new one could never surpass.
 	observed := status.ObservedGeneration >= o.Metadata.Generation
-	if r.Progress = (Progress{Left: mostPods}); observed {
+	r.Progress = Progress{Left: mostPods}
+	if observed {
 		r.Progress = status.progress(o.Spec.Replicas)
 	}
 	if !r.Stuck && o.Metadata.DeletionTimestamp == nil && o.Spec.isHeld() {

@@ -38,7 +38,8 @@ func startProcess(ctx context.Context, bounds limits) (*process, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	keep := context.AfterFunc(ctx, p.stop)
-	if err := p.wire.receive(&report{}); !keep() {
+	err = p.wire.receive(&report{})
+	if !keep() {
 		return nil, fmt.Errorf("starting the render process: %w", ctx.Err())
 	} else if err != nil {
 		p.stop()

@@ -61,7 +61,8 @@ func (r Ref) parse() (q query, err error) {
 	if q.base, err = parseURL(r.Repo); err != nil {
 		return q, err
 	}
-	if q.oci = q.base.Scheme == "oci"; q.oci {
+	q.oci = q.base.Scheme == "oci"
+	if q.oci {
 		q.base.Scheme = "https"
 	}
 	if err := checkURL(q.base); err != nil {

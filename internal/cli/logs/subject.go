@@ -61,7 +61,8 @@ func (f *Follower) follow(w intent.Workload, chosen choice) *subject {
 	var watching context.Context
 	s.reading, s.stopReading = context.WithCancel(f.life)
 	watching, s.stopWatching = context.WithCancel(s.reading)
-	if s.pods.LabelSelector = w.Pods; w.Ref.Is(kube.Pod) {
+	s.pods.LabelSelector = w.Pods
+	if w.Ref.Is(kube.Pod) {
 		s.pods.FieldSelector = fields.OneTermEqualSelector("metadata.name", w.Ref.Name).String()
 	}
 	if !chosen.wantsAny() || (w.Pods == "" && !w.Ref.Is(kube.Pod)) {
@@ -157,7 +158,8 @@ func (s *subject) read(pod *corev1.Pod, run containerRun, options corev1.PodLogO
 	if s.seen[key] || len(s.seen) > s.most {
 		return
 	}
-	if s.seen[key] = true; len(s.seen) > s.most {
+	s.seen[key] = true
+	if len(s.seen) > s.most {
 		return
 	}
 	options.Container = run.container

@@ -253,7 +253,8 @@ func ownerKinds(claimed map[record.Owner]*Subject, namespace string) map[record.
 		record.NewOwner(schema.GroupKind{Group: fluxGroup, Kind: "HelmRelease"}, namespace, ""): true,
 	}
 	for claim := range claimed {
-		if claim.Name = ""; namespace == "" {
+		claim.Name = ""
+		if namespace == "" {
 			claim.Namespace = ""
 		}
 		kinds[claim] = true
@@ -271,7 +272,8 @@ func (s *Subject) Again(ctx context.Context, client *kube.Client) (*Subject, err
 		return ofObject(ctx, client, object)
 	}
 	now := &Subject{Release: s.Release}
-	if err := now.readHistory(ctx, client); len(now.History) == 0 {
+	err := now.readHistory(ctx, client)
+	if len(now.History) == 0 {
 		return nil, err
 	}
 	return now, nil

@@ -19,7 +19,7 @@ const (
 	longestBackoff = 2 * time.Second
 )
 
-// persist bears with an API server's passing trouble until the timeout, as the engine does in a step.
+// persist retries after an API server's transient errors until the timeout, as the engine does in a step.
 func (r *run) persist(ctx context.Context, do func(context.Context) error) error {
 	begun := time.Now()
 	for failures := 1; ; failures++ {

@@ -16,7 +16,8 @@ func newOperation(timeout metav1.Duration, disableWait, disableWaitForJobs, disa
 func (o Options) installOperation(hr *helmv2.HelmRelease) intent.Operation {
 	install := hr.GetInstall()
 	operation := newOperation(install.GetTimeout(hr.GetTimeout()), install.DisableWait, install.DisableWaitForJobs, install.DisableHooks)
-	if operation.CRDs = crdPolicy(install.CRDs); install.CRDs == "" && install.SkipCRDs {
+	operation.CRDs = crdPolicy(install.CRDs)
+	if install.CRDs == "" && install.SkipCRDs {
 		operation.CRDs = intent.SkipCRDs
 	}
 	answerFailure(&operation, install.GetRetry(o.Gates.DefaultToRetryOnFailure), install.GetRemediation())

@@ -75,7 +75,8 @@ func (f *frontEnd) keepHelmChart(ctx context.Context, pass *controller.Pass, key
 			return failed(err)
 		}
 	}
-	if known.helmChart = ""; hr.HasChartRef() {
+	known.helmChart = ""
+	if hr.HasChartRef() {
 		return nil
 	}
 	var cached sourcev1.HelmChart
@@ -98,7 +99,8 @@ func (f *frontEnd) keepHelmChart(ctx context.Context, pass *controller.Pass, key
 	if err != nil {
 		return failed(err)
 	}
-	if known.templateGeneration = hr.Generation; live.ResourceVersion != cached.ResourceVersion {
+	known.templateGeneration = hr.Generation
+	if live.ResourceVersion != cached.ResourceVersion {
 		return sourceNotReady(key, sourceProblem(false, nil, nil))
 	}
 	return nil

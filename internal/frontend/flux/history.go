@@ -46,7 +46,7 @@ func isInSync(hr *helmv2.HelmRelease, desired *intent.Desired, payload *record.P
 		chartutil.VerifyValues(digest.Digest(latest.ConfigDigest), desired.Values) && isUnchanged(&hr.Status, latest, payload)
 }
 
-// isProven reports whether helm-controller's status vouches for all that a rollback would apply of a record.
+// isProven reports whether helm-controller's status has the digest of all that a rollback would apply of a record.
 func isProven(status *helmv2.HelmReleaseStatus, payload *record.Payload) bool {
 	return slices.ContainsFunc(status.History, func(snapshot *helmv2.Snapshot) bool {
 		return wasDeployed(snapshot) && snapshot.Version == payload.Version && isUnchanged(status, snapshot, payload)

@@ -81,7 +81,8 @@ func describeTests(hr *helmv2.HelmRelease, desired *intent.Desired) {
 	if nextIsInstall(hr) {
 		remediation = hr.GetInstall().GetRemediation()
 	}
-	if desired.Tests = intent.RequireTests; remediation.MustIgnoreTestFailures(test.IgnoreFailures) {
+	desired.Tests = intent.RequireTests
+	if remediation.MustIgnoreTestFailures(test.IgnoreFailures) {
 		desired.Tests = intent.ReportTests
 	}
 	desired.TestTimeout = test.GetTimeout(hr.GetTimeout()).Duration

@@ -70,10 +70,12 @@ func reportFailures(outcome *intent.Outcome, status *helmv2.HelmReleaseStatus) {
 	if attempt == nil {
 		return
 	}
-	if status.LastAttemptedReleaseAction = helmv2.ReleaseAction(attempt.Journal.Action); attempt.Deployed() {
+	status.LastAttemptedReleaseAction = helmv2.ReleaseAction(attempt.Journal.Action)
+	if attempt.Deployed() {
 		return
 	}
-	if status.Failures = int64(attempt.Journal.Attempts); attempt.Journal.Action == record.Install {
+	status.Failures = int64(attempt.Journal.Attempts)
+	if attempt.Journal.Action == record.Install {
 		status.InstallFailures = status.Failures
 	} else if attempt.Journal.Action == record.Upgrade {
 		status.UpgradeFailures = status.Failures

@@ -46,7 +46,8 @@ func useValues(ctx context.Context, pass *controller.Pass) {
 		return
 	}
 	values, err := mergeAsFlux(ctx, pass, inline)
-	if pass.Desired.Values = values; err != nil { // its text may quote a secret
+	pass.Desired.Values = values
+	if err != nil { // its text may quote a secret
 		message := "The values cannot be merged."
 		if cause, ok := errors.AsType[*chartutil.ErrValuesReference](err); ok {
 			message = fmt.Sprintf("The key %q of %s %s cannot be merged into the values.", cause.Key, cause.Kind, cause.Name)

@@ -31,7 +31,8 @@ const (
 func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	object, desired := asUnstructured(pass.Object), &pass.Desired
 	status, err := f.trustedStatus(ctx, pass)
-	if controller.Remember[memory](pass).untranslated = nil; err != nil {
+	controller.Remember[memory](pass).untranslated = nil
+	if err != nil {
 		controller.Remember[memory](pass).untranslated = &intent.Verdict{Reason: intent.ReasonRetrying, Message: err.Error() + ".", Next: shortestPause}
 		return nil //nolint:nilerr // Step reports it
 	}
@@ -61,7 +62,7 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	return nil
 }
 
-// trustedStatus is nil if the object's own writer can set the status, and so vouch for a forged record.
+// trustedStatus is nil if the object's own writer can set the status, and so make a forged record trusted.
 func (f *frontEnd) trustedStatus(ctx context.Context, pass *controller.Pass) (map[string]any, error) {
 	resource, err := f.own.Resource(ctx, f.config.Kind)
 	if err != nil {

@@ -137,7 +137,8 @@ func (FrontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *inte
 	}
 	head := outcome.History.Head()
 	if head == nil {
-		if status.Chart = ""; outcome.Memo.Attempts > 0 && pass.Desired.Deletion != nil {
+		status.Chart = ""
+		if outcome.Memo.Attempts > 0 && pass.Desired.Deletion != nil {
 			status.Operation = &v1alpha1.Operation{Action: string(record.Uninstall), Phase: string(record.Delete), Failures: outcome.Memo.Attempts}
 		}
 		return nil

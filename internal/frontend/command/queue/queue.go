@@ -52,8 +52,8 @@ type Ticket struct {
 	// ahead are the members before this one, as of the renewal at renewed.
 	ahead   []Member
 	renewed time.Time
-	// trouble is why the last renewal failed. ErrLost is final.
-	trouble error
+	// renewErr is why the last renewal failed. ErrLost is final.
+	renewErr error
 }
 
 // Join takes the last place in a release's queue.
@@ -88,7 +88,8 @@ func (t *Ticket) keep(ctx context.Context) {
 		}
 		err = untilUncontended(func() error { return t.renew(ctx) })
 		t.mu.Lock()
-		if t.trouble, pause = err, lookEvery; err == nil && len(t.ahead) == 0 {
+		t.renewErr, pause = err, lookEvery
+		if err == nil && len(t.ahead) == 0 {
 			pause = max(time.Until(t.renewed.Add(renewEvery)), lookEvery)
 		}
 		t.mu.Unlock()
@@ -162,13 +163,13 @@ func (t *Ticket) write(ctx context.Context, lease *coordinationv1.Lease, members
 func (t *Ticket) Await(ctx context.Context, waiting func(ahead []Member)) error {
 	for {
 		t.mu.Lock()
-		ahead, trouble, renewed := t.ahead, t.trouble, t.renewed
+		ahead, renewErr, renewed := t.ahead, t.renewErr, t.renewed
 		t.mu.Unlock()
 		switch {
 		case len(ahead) == 0:
 			return nil
-		case trouble != nil && time.Since(renewed) > patience:
-			return fmt.Errorf("queueing on the Lease %s: %w", t.lease, trouble)
+		case renewErr != nil && time.Since(renewed) > patience:
+			return fmt.Errorf("queueing on the Lease %s: %w", t.lease, renewErr)
 		}
 		waiting(ahead)
 		select {
@@ -184,10 +185,10 @@ func (t *Ticket) Check() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
-	case errors.Is(t.trouble, ErrLost):
+	case errors.Is(t.renewErr, ErrLost):
 		return ErrLost
 	case time.Since(t.renewed) > writeDeadline:
-		return errors.Join(fmt.Errorf("the Lease %s has not been renewed in time", t.lease), t.trouble)
+		return errors.Join(fmt.Errorf("the Lease %s has not been renewed in time", t.lease), t.renewErr)
 	}
 	return nil
 }
