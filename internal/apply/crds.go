@@ -54,6 +54,8 @@ type Definition struct {
 	// text returns it as JSON, which takes a tenth of the memory that it does parsed.
 	text func() ([]byte, error)
 	done bool
+	// Refusal is why the API server would refuse to upgrade it, once Survey.TryUpgrades has asked.
+	Refusal error
 }
 
 // Read returns the whole object.
@@ -69,6 +71,8 @@ func (d *Definition) Read() (*Object, error) {
 // Survey is what has to be done to bring a chart's crds/ into the cluster.
 type Survey struct {
 	Missing, Outdated []*Definition
+	// Denied are outdated too, but the account may not change them.
+	Denied []kube.Ref
 	// awaited are the kinds of the CRDs that are as the chart has them.
 	awaited []schema.GroupVersionKind
 }
@@ -239,28 +243,41 @@ func (s *Survey) CreateMissing(ctx context.Context, t *Target) error {
 	})
 }
 
-// UpgradeOutdated upgrades the outdated CRDs, and returns those that the account may not change.
-func (s *Survey) UpgradeOutdated(ctx context.Context, t *Target) (denied []kube.Ref, err error) {
-	var mu sync.Mutex
-	err = s.eachUndone(s.Outdated, func(definition *Definition) (bool, error) {
-		upgraded, err := t.upgradeDefinition(ctx, definition)
-		if !apierrors.IsForbidden(err) {
-			return upgraded, err
+// TryUpgrades dry-runs the upgrades, and leaves in Outdated only those that would be attempted.
+// A missing right is no refusal: that CRD is left as it is. Nor is a copy that is older than the live CRD applied.
+func (s *Survey) TryUpgrades(ctx context.Context, t *Target) {
+	dry, changes := t.DryRunning(), make([]bool, len(s.Outdated))
+	var group errgroup.Group
+	group.SetLimit(filesAtOnce)
+	for i, definition := range s.Outdated {
+		group.Go(func() error {
+			changes[i], definition.Refusal = dry.upgradeDefinition(ctx, definition)
+			return nil
+		})
+	}
+	_ = group.Wait() // each error is kept with its definition
+	all := s.Outdated
+	s.Outdated = nil
+	for i, definition := range all {
+		if apierrors.IsForbidden(definition.Refusal) {
+			s.Denied = append(s.Denied, definition.Ref)
+		} else if changes[i] || definition.Refusal != nil {
+			s.Outdated = append(s.Outdated, definition)
 		}
-		mu.Lock()
-		defer mu.Unlock()
-		denied = append(denied, definition.Ref)
-		return false, nil
-	})
-	return denied, err
+	}
 }
 
-// TryUpgrade asks whether an outdated CRD could be upgraded. t must be dry-running. A missing right is no refusal: the CRD is then left as it is.
-func (d *Definition) TryUpgrade(ctx context.Context, t *Target) error {
-	if _, err := t.upgradeDefinition(ctx, d); !apierrors.IsForbidden(err) {
-		return Explain(d.Ref, err)
+// Ceasing returns the versions that the outdated CRDs would stop serving.
+func (s *Survey) Ceasing() (kinds []schema.GroupVersionKind) {
+	for _, definition := range s.Outdated {
+		kinds = append(kinds, kindsOf(definition.outline, false)...)
 	}
-	return nil
+	return kinds
+}
+
+// UpgradeOutdated upgrades the outdated CRDs.
+func (s *Survey) UpgradeOutdated(ctx context.Context, t *Target) error {
+	return s.eachUndone(s.Outdated, func(definition *Definition) (bool, error) { return t.upgradeDefinition(ctx, definition) })
 }
 
 // AwaitServed returns a Wait until the kinds of the CRDs that have been brought in are served.

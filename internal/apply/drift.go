@@ -124,8 +124,13 @@ func (i Inspector) asRecreated(preview Preview, object *Object, refusal error, c
 	if !cannotChange || i.w.repairing || !i.w.mayRecreate(object.Ref, preview.Live) {
 		return preview, refusal
 	}
-	preview.After, preview.Recreated = essence(object.Clone().Body), true
-	return preview, nil
+	return preview.AsRecreated(object), nil
+}
+
+// AsRecreated returns the preview of deleting the live object, and making object in its place.
+func (p Preview) AsRecreated(object *Object) Preview {
+	p.After, p.Recreated = essence(object.Clone().Body), true
+	return p
 }
 
 // Inspection is what Inspect found.

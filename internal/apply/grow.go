@@ -7,10 +7,13 @@ import (
 	"strconv"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -39,6 +42,7 @@ func (w *writer) growClaims(ctx context.Context, set *Object, live map[string]an
 type growth struct {
 	claim kube.Ref
 	size  resource.Quantity
+	bound bool
 }
 
 func (g growth) write() kube.Write {
@@ -49,6 +53,9 @@ func (g growth) write() kube.Write {
 func (g growth) explain(err error) error {
 	if err == nil {
 		return nil
+	}
+	if !g.bound {
+		err = fmt.Errorf("it can grow only once it is bound, so delete it and its Pod if it never will be: %w", err)
 	}
 	return Explain(g.claim, fmt.Errorf("growing it to %s: %w", g.size.String(), err))
 }
@@ -64,6 +71,11 @@ func (w *writer) claimsToGrow(ctx context.Context, set *Object, live map[string]
 	if len(raised) == 0 {
 		return nil, nil
 	}
+	var existing appsv1.StatefulSet
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live, &existing); err != nil {
+		return nil, err
+	}
+	selector, first := labels.SelectorFromSet(existing.Spec.Selector.MatchLabels), int(ptr.Deref(existing.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
 	claims, err := w.View.Resource(ctx, kube.Claim)
 	if err != nil {
 		return nil, err
@@ -71,22 +83,26 @@ func (w *writer) claimsToGrow(ctx context.Context, set *Object, live map[string]
 	err = w.View.Each(ctx, claims, kube.Query{Namespace: set.Ref.Namespace}, func(text []byte) error {
 		var claim corev1.PersistentVolumeClaim
 		err := json.Unmarshal(text, &claim)
-		size, isRaised := raised[withoutOrdinal(claim.Name)]
-		if isRaised && claim.DeletionTimestamp == nil && size.Cmp(*claim.Spec.Resources.Requests.Storage()) > 0 {
-			growths = append(growths, growth{kube.NewRef(kube.Claim, set.Ref.Namespace, claim.Name), size})
+		stem, ordinal := splitOrdinal(claim.Name)
+		size, isRaised := raised[stem]
+		// Kubernetes labels the claims that it makes. One that was made beforehand, as by a restore, is known by its Pod.
+		isTheSets := selector.Matches(labels.Set(claim.Labels)) || (ordinal >= first && ordinal-first < int(*existing.Spec.Replicas))
+		if isRaised && isTheSets && claim.DeletionTimestamp == nil && size.Cmp(*claim.Spec.Resources.Requests.Storage()) > 0 {
+			growths = append(growths, growth{kube.NewRef(kube.Claim, set.Ref.Namespace, claim.Name), size, claim.Status.Phase == corev1.ClaimBound})
 		}
 		return err
 	})
 	return growths, err
 }
 
-// withoutOrdinal is empty for a name that ends in no ordinal.
-func withoutOrdinal(name string) string {
+// splitOrdinal returns no stem for a name that ends in no ordinal.
+func splitOrdinal(name string) (stem string, ordinal int) {
 	dash := strings.LastIndex(name, "-")
-	if _, err := strconv.Atoi(name[dash+1:]); dash < 0 || err != nil {
-		return ""
+	ordinal, err := strconv.Atoi(name[dash+1:])
+	if dash < 0 || err != nil {
+		return "", 0
 	}
-	return name[:dash]
+	return name[:dash], ordinal
 }
 
 // templateSizes returns the size of each claim template of a StatefulSet that the API server accepts.

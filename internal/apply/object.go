@@ -193,7 +193,9 @@ func Place(ctx context.Context, cluster *kube.Cluster, objects []*Object, namesp
 }
 
 // ServedKinds returns the kinds that a CRD defines, and nothing for another object.
-func ServedKinds(crd *Object) []schema.GroupVersionKind {
+func ServedKinds(crd *Object) []schema.GroupVersionKind { return kindsOf(crd, true) }
+
+func kindsOf(crd *Object, served bool) []schema.GroupVersionKind {
 	if !crd.Ref.Is(kube.CRD) {
 		return nil
 	}
@@ -202,7 +204,7 @@ func ServedKinds(crd *Object) []schema.GroupVersionKind {
 	versions, _ := crd.Field("spec", "versions").([]any)
 	var kinds []schema.GroupVersionKind
 	for _, version := range versions {
-		if name, ok := field(version, "name").(string); ok && field(version, "served") == true {
+		if name, ok := field(version, "name").(string); ok && field(version, "served") == served {
 			kinds = append(kinds, schema.GroupVersionKind{Group: group, Version: name, Kind: kind})
 		}
 	}

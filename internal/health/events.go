@@ -3,7 +3,6 @@ package health
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"regexp"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -46,8 +46,8 @@ type eventReport struct {
 	// probe is the newest failure of a readiness probe, and fatalProbe of one that restarts the container.
 	probe, fatalProbe event
 
-	due time.Time
-	gap time.Duration
+	due   time.Time
+	reads int
 }
 
 func (r *eventReport) untilDue() time.Duration { return time.Until(r.due) }
@@ -85,15 +85,15 @@ func (c *Checker) eventsOf(ctx context.Context, view *kube.View, about *kube.Liv
 	report := c.reports[about.UID]
 	if report == nil || report.untilDue() <= 0 {
 		fresh, err := readEvents(ctx, view, about)
-		switch {
-		case apierrors.IsForbidden(err):
-			fresh.gap = longestEventGap
-		case report == nil:
-			fresh.gap = firstEventGap
-		default:
-			fresh.gap = min(2*report.gap, longestEventGap)
+		if report != nil {
+			fresh.reads = report.reads
 		}
-		report, fresh.due = fresh, time.Now().Add(fresh.gap)
+		fresh.reads++
+		gap := bound.Doubling(firstEventGap, longestEventGap, fresh.reads)
+		if apierrors.IsForbidden(err) {
+			gap = longestEventGap
+		}
+		report, fresh.due = fresh, time.Now().Add(gap)
 		if c.reports == nil {
 			c.reports = map[types.UID]*eventReport{}
 		}
@@ -110,7 +110,7 @@ func (r *eventReport) describeWarning() string {
 		return ""
 	}
 	line, _, _ := strings.Cut(r.warning.Message, "\n")
-	return fmt.Sprintf("%s: %.400s", r.warning.Reason, strings.TrimSuffix(line, "."))
+	return r.warning.Reason + ": " + strings.TrimSuffix(line, ".")
 }
 
 // describeRefusal is empty unless a workload's controller failed in its last try to create a Pod.

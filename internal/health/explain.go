@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -37,14 +38,21 @@ func (c *Checker) Explain(ctx context.Context, view *kube.View, ref kube.Ref, li
 		return Explanation{}
 	}
 	pods, _ := view.Pods(ctx, ref.Namespace, live.Readiness.Pods) // without them, Events may still tell
-	if pod := blockingPod(live, pods); pod != nil {
-		return Explanation{Text: c.describeBlocker(live, pod), Blocker: podRef(pod)}
+	outdated, isSafe := blockingPod(live, pods)
+	if isSafe {
+		return Explanation{Text: c.describeBlocker(live, outdated), Blocker: podRef(outdated)}
 	}
 	if pod := firstUnready(c.withoutFormerPods(ctx, view, ref, live, pods)); pod != nil {
-		if trouble := c.podTrouble(ctx, view, pod); trouble != "" {
+		trouble := c.podTrouble(ctx, view, pod)
+		switch {
+		case trouble == "":
+			return Explanation{}
+		case outdated == nil || outdated == pod:
 			return Explanation{Text: podRef(pod).String() + ": " + trouble}
 		}
-		return Explanation{}
+		// The new Pod may need the outdated one for a quorum. Only a person can tell.
+		text := fmt.Sprintf("%s: %s; the outdated %s is not ready either, and stays since it may recover", podRef(pod), trouble, podRef(outdated))
+		return Explanation{Text: text, Blocker: podRef(outdated)}
 	}
 	if ref.Is(kube.Deployment) || (ref.Is(kube.Job) && live.Readiness.Run != kube.Unstarted) {
 		return Explanation{}

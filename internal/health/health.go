@@ -124,6 +124,9 @@ func (c *Checker) judge(ctx context.Context, view *kube.View, ref kube.Ref, live
 		return c.judgeByRule(ctx, view, ref, live, opts.Rules[i])
 	}
 	readiness := live.Readiness
+	if readiness.UnusedClass == "" {
+		delete(c.lazyClaims, live.UID)
+	}
 	switch {
 	case readiness.UnusedClass != "" && c.awaitsConsumer(ctx, view, live):
 		// A workload of the release that mounts it is itself not ready until it is bound.

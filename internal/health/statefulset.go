@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -25,11 +27,11 @@ const (
 // watchedUpdate is what is remembered of a StatefulSet's update to one template.
 type watchedUpdate struct {
 	target string
-	since  time.Time
+	// notBefore is when a Pod may next be deleted, and failures counts the deletions that have failed.
+	notBefore time.Time
+	failures  int
 	// deleted lists the Pods that have been deleted, by name.
 	deleted map[string][]types.UID
-	// refusedAt is when the account was last refused a deletion.
-	refusedAt time.Time
 }
 
 func (c *Checker) updateOf(set *kube.Live) *watchedUpdate {
@@ -39,53 +41,52 @@ func (c *Checker) updateOf(set *kube.Live) *watchedUpdate {
 	if c.updates == nil {
 		c.updates = map[types.UID]*watchedUpdate{}
 	}
-	c.updates[set.UID] = &watchedUpdate{target: set.Readiness.Update.Target, since: time.Now(), deleted: map[string][]types.UID{}}
+	c.updates[set.UID] = &watchedUpdate{target: set.Readiness.Update.Target, notBefore: time.Now().Add(unblockAfter), deleted: map[string][]types.UID{}}
 	return c.updates[set.UID]
 }
 
 // Unblock deletes, gracefully, each outdated Pod that blocks its StatefulSet and has no container running. It returns those Pods.
-func (c *Checker) Unblock(ctx context.Context, view *kube.View, report Report) (deleted []kube.Ref, err error) {
+// Where that fails, Explain gives the command instead, and the rollout keeps its timeout.
+func (c *Checker) Unblock(ctx context.Context, view *kube.View, report Report) (deleted []kube.Ref) {
 	for _, unready := range report.Unready {
 		set := unready.Live
 		if set == nil || set.Readiness.Update == nil || set.Readiness.Update.OnDelete {
 			continue
 		}
 		update := c.updateOf(set)
-		if left := unblockAfter - time.Since(update.since); left > 0 {
+		if left := time.Until(update.notBefore); left > 0 {
 			c.lookAgainIn(left)
 			continue
 		}
-		pods, err := view.Pods(ctx, set.Namespace, set.Readiness.Pods)
-		if err != nil && !apierrors.IsForbidden(err) {
-			return deleted, err
-		}
-		pod := blockingPod(set, pods)
-		if pod == nil || !update.mayDelete(pod) {
+		pods, _ := view.Pods(ctx, set.Namespace, set.Readiness.Pods) // with none, there is nothing to delete
+		pod, isSafe := blockingPod(set, pods)
+		if !isSafe || !update.mayDelete(pod) {
 			continue
 		}
 		switch err := view.DeleteUnchanged(ctx, podRef(pod), pod); {
 		case err == nil:
 			update.deleted[pod.Name] = append(update.deleted[pod.Name], pod.UID)
 			deleted = append(deleted, podRef(pod))
-		case kube.IsRefusal(err):
-			update.refusedAt = time.Now()
-		case !apierrors.IsConflict(err): // a container may have started, and the watch will tell
-			return deleted, err
+		case !apierrors.IsConflict(err): // after a conflict, a container may have started, and the watch will tell
+			update.failures++
+			pause := bound.Doubling(unblockAfter, time.Minute, update.failures)
+			update.notBefore = time.Now().Add(pause)
+			c.lookAgainIn(pause)
 		}
 	}
-	return deleted, nil
+	return deleted
 }
 
 func (u *watchedUpdate) mayDelete(pod *kube.Live) bool {
 	earlier := u.deleted[pod.Name]
-	return !pod.Readiness.Pod.Active && len(earlier) < mostDeletions && !slices.Contains(earlier, pod.UID) && time.Since(u.refusedAt) > time.Minute
+	return !pod.Readiness.Pod.Active && len(earlier) < mostDeletions && !slices.Contains(earlier, pod.UID)
 }
 
-// blockingPod returns the lowest Pod within the partition that is outdated and not ready, if replacing it is safe.
-func blockingPod(set *kube.Live, pods []*kube.Live) *kube.Live {
+// blockingPod returns the lowest Pod within the partition that is outdated and not ready. It prefers one that is safe to replace.
+func blockingPod(set *kube.Live, pods []*kube.Live) (blocker *kube.Live, isSafe bool) {
 	update := set.Readiness.Update
 	if update == nil {
-		return nil
+		return nil, false
 	}
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *kube.Live) bool { return !slices.Contains(pod.Owners, set.UID) })
 	slices.SortFunc(pods, func(a, b *kube.Live) int { return ordinal(a) - ordinal(b) })
@@ -101,10 +102,11 @@ func blockingPod(set *kube.Live, pods []*kube.Live) *kube.Live {
 		}
 		lowerOnesExist := ordinal(pod) == update.FirstOrdinal+i
 		if template != update.Former || (replacedAreWell && lowerOnesExist) {
-			return pod
+			return pod, true
 		}
+		blocker = cmp.Or(blocker, pod)
 	}
-	return nil
+	return blocker, false
 }
 
 func ordinal(pod *kube.Live) int {

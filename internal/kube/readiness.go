@@ -74,6 +74,7 @@ type wireSpec struct {
 	Ordinals                *appsv1.StatefulSetOrdinals `json:"ordinals,omitempty"`
 	RestartPolicy           corev1.RestartPolicy        `json:"restartPolicy,omitempty"`
 	StorageClassName        string                      `json:"storageClassName,omitempty"`
+	VolumeName              string                      `json:"volumeName,omitempty"`
 }
 
 // UnmarshalJSON takes the fields that fit: in a custom resource they may have any type.
@@ -105,7 +106,7 @@ func (o *wireObject) readiness(kind schema.GroupVersionKind) Readiness {
 		r.describePod(o)
 	case kind.GroupKind() == Job.GroupKind() || kind.Group == "apps":
 		r.describeWorkload(o, kind.GroupKind())
-	case kind == Claim && !r.Ready && o.Metadata.DeletionTimestamp == nil && o.Metadata.Annotations[selectedNodeAnnotation] == "":
+	case kind == Claim && !r.Ready && o.Spec.VolumeName == "" && o.Metadata.DeletionTimestamp == nil && o.Metadata.Annotations[selectedNodeAnnotation] == "":
 		r.UnusedClass = cmp.Or(o.Metadata.Annotations[corev1.BetaStorageClassAnnotation], o.Spec.StorageClassName)
 	}
 	return r

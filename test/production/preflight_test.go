@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/windvane-dev/windvane/internal/sandbox/chartrepo"
+	"github.com/windvane-dev/windvane/internal/sandbox/node"
 	"github.com/windvane-dev/windvane/internal/sandbox/proxy"
 	"github.com/windvane-dev/windvane/test/harness"
 )
@@ -152,7 +153,8 @@ func TestNoCRDChangesForAPlanThatIsRefused(t *testing.T) {
 
 	// The chart sees its own CRD before that exists, as it does with Helm.
 	s.Must(deploy("1.0.0", "size", fmt.Sprintf(`{{ if not (and (.Capabilities.APIVersions.Has "%[1]s.example.com/v1/Widget")
-  (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "widgets.%[1]s.example.com")) }}{{ fail "no widgets" }}{{ end }}`, s.Namespace)))
+  (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "widgets.%[1]s.example.com")) }}{{ fail "no widgets" }}{{ end }}
+# {{ len (lookup "%[1]s.example.com/v1" "Widget" .Release.Namespace "").items }}`, s.Namespace)))
 	before := len(p.Requests(proxy.Writes))
 	s.Must(holdsAll(fmt.Sprint(deploy("2.0.0", "colour", serviceOn(99999))), "Nothing was changed", "spec.ports[0].port"))
 	s.Must(harness.Equal(len(changesSince(p, before)), 0))
@@ -227,4 +229,40 @@ func TestThereIsNoPreflightWhereAllCanBeTakenBack(t *testing.T) {
 	p := s.NewProxy("")
 	s.Through(p).Windvane(s.shop("1.0.0", manifestOf(serviceOn(80), selecting("old")))...).Run()
 	s.Must(harness.Equal(len(p.Requests(func(r proxy.Request) bool { return r.DryRun })), 0))
+}
+
+func TestAChartDoesNotSeeAVersionThatItsCRDStopsServing(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	crd, instance := s.widgets("size")
+	api := s.Namespace + ".example.com/"
+	template := strings.Replace(instance, api+"v1", fmt.Sprintf(`"%[1]s{{ ternary "v0" "v1" (.Capabilities.APIVersions.Has "%[1]sv0") }}"`, api), 1)
+	for i, served := range []bool{true, false} {
+		old := fmt.Sprintf(`versions: [{name: v0, served: %t, storage: false, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true} } }, `, served)
+		files := manifestOf(template).With(chartrepo.Files{"crds/widgets.yaml": strings.Replace(crd, "versions: [", old, 1)})
+		s.Windvane(append(s.shop(fmt.Sprint(i+1, ".0.0"), files), "--crds=upgrade")...).Run()
+	}
+	s.Must(holdsAll(s.History("shop")[1].Manifest, api+"v1"))
+}
+
+func TestPreflightLetsAFailedJobOfTheManifestBeCorrected(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	s.Pods.Finish(node.Image("broken"), 1)
+	job := jobOf("seed", "", "")
+	output, err := s.Windvane(append(s.shop("1.0.0", manifestOf(strings.Replace(job, "image: work", "image: broken", 1))), "--wait-for-jobs")...).Try()
+	s.Must(holdsAll(fmt.Sprint(output, err), "exit code 1"))
+	s.Windvane(append(s.shop("2.0.0", manifestOf(job)), "--wait-for-jobs")...).Run()
+	s.WantStarts("shop-seed", 2)
+}
+
+func TestPreflightFindsANodePortThatIsTaken(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	s.Apply(`{apiVersion: v1, kind: Service, metadata: {name: theirs}, spec: {type: NodePort, ports: [{port: 80}]} }`)
+	var theirs corev1.Service
+	s.Get("theirs", &theirs)
+	ours := fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: NodePort, ports: [{port: 80, nodePort: %d}]} }`, theirs.Spec.Ports[0].NodePort)
+	output, err := s.Windvane(s.shop("1.0.0", manifestOf(migration, ours))...).Try()
+	s.Must(holdsAll(fmt.Sprint(output, err), "Nothing was changed", "already allocated"))
 }

@@ -108,6 +108,9 @@ func TestAPodThatHasServedIsNotGivenUpForOneThatFails(t *testing.T) {
 			wantSame := w.remember("Pod/web-0")
 			w.Pods.CrashLoop(node.Named("web-0"))
 			w.awaitField("Pod/web-0", ".status.containerStatuses[0].state.waiting.reason", "CrashLoopBackOff")
+			if update.tag == node.MissingTag {
+				w.awaitMessage("ImagePullBackOff", "outdated "+w.named("Pod/web-0"), "kubectl delete")
+			}
 			w.Consistently("the Pod to stay", 5*time.Second, func() error { wantSame(); return nil })
 		})
 	}
@@ -131,7 +134,7 @@ func TestALargerClaimTemplateGrowsTheClaimsAndRestartsNoPod(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	class := w.storageClass("allowVolumeExpansion: true")
-	w.create(strings.Replace(claim, "name: data", "name: data-web-backup", 1))
+	w.create(strings.Replace(claim, "name: data", "name: data-web-20260101", 1))
 	w.deploy(shop, chart(withClaims(class, "1Gi", 3)))
 	w.deploy(shop, chart(withClaims(class, "1Gi", 2)))
 	w.awaitField("PersistentVolumeClaim/data-web-1", ".status.phase", "Bound")
@@ -143,7 +146,7 @@ func TestALargerClaimTemplateGrowsTheClaimsAndRestartsNoPod(t *testing.T) {
 	w.AwaitHit(crash)
 	w.restart()
 	w.AwaitReady(shop)
-	for name, size := range map[string]string{"data-web-0": "2Gi", "data-web-1": "9Gi", "data-web-2": "2Gi", "data-web-backup": "1Gi"} {
+	for name, size := range map[string]string{"data-web-0": "2Gi", "data-web-1": "9Gi", "data-web-2": "2Gi", "data-web-20260101": "1Gi"} {
 		w.wantField("PersistentVolumeClaim/"+name, claimSize, size)
 	}
 	wantSame()

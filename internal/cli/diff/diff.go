@@ -85,6 +85,7 @@ func New(release kube.Release, preview *plan.Diff) (*Report, error) {
 	for _, crd := range preview.CRDs.Outdated {
 		r.add(change, crd.Ref)
 	}
+	r.add(change, preview.CRDs.Denied...) // whoever deploys may have more rights
 	for i := range preview.Applied {
 		if err := r.addApplied(&preview.Applied[i], masker); err != nil {
 			return nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/engine/drift"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/engine/ledger"
+	"github.com/windvane-dev/windvane/internal/engine/rules"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -126,13 +127,8 @@ func (e *Executor) restoreTTLs(ctx context.Context, revision *record.Revision) e
 
 // remakeFailedJobs deletes the Jobs and Pods of the manifest that have failed the operation, so that an apply phase makes them again.
 func (e *Executor) remakeFailedJobs(ctx context.Context, journal *record.Journal) error {
-	failure := journal.Failure
-	if failure == nil || failure.Reason != intent.ReasonJobFailed {
-		return nil
-	}
 	for i, entry := range journal.Inventory {
-		// Where the journal does not say which it was, it may be any that has gone.
-		if !entry.Ref.RunsOnce() || (failure.Job.Name != "" && failure.Job != entry.Ref) {
+		if !rules.IsFailedJob(journal, entry.Ref) {
 			continue
 		}
 		live, err := e.View.Fresh(ctx, entry.Ref)

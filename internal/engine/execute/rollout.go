@@ -131,17 +131,15 @@ func (e *Executor) repairAndAssess(ctx context.Context, revision *record.Revisio
 		report, err = e.assess(ctx, revision)
 	}
 	if err == nil && !e.Desired.Suspend {
-		err = e.unblockStatefulSets(ctx, report)
+		e.unblockStatefulSets(ctx, report)
 	}
 	return next, report, err
 }
 
-func (e *Executor) unblockStatefulSets(ctx context.Context, report health.Report) error {
-	deleted, err := e.Checker.Unblock(ctx, e.View, report)
-	for _, pod := range deleted {
+func (e *Executor) unblockStatefulSets(ctx context.Context, report health.Report) {
+	for _, pod := range e.Checker.Unblock(ctx, e.View, report) {
 		e.Tell(intent.ReasonPodReplaced, fmt.Sprintf("Deleted the outdated %s, which had no container running and blocked its StatefulSet.", pod))
 	}
-	return err
 }
 
 // maintain keeps a deployed revision as it should be, and says how it is.

@@ -36,8 +36,11 @@ func (e *Executor) start(ctx context.Context) (*intent.Verdict, error) {
 	if p == nil {
 		return nil, e.Planner.AsRefusal(err)
 	}
-	if done, err := e.applyCRDs(ctx, p); !done {
+	if err := e.applyCRDs(ctx, p); err != nil {
 		return nil, e.Planner.AsRefusal(err)
+	}
+	if denied := p.CRDs.Denied; len(denied) > 0 {
+		e.Warn(intent.ReasonCRDNotUpgraded, "The release's account may not upgrade "+intent.JoinNames(denied)+".")
 	}
 	for _, warning := range p.Warnings {
 		e.Warn(intent.ReasonValuesUnchecked, warning)
@@ -82,24 +85,18 @@ func (e *Executor) admit(ctx context.Context) (*plan.Plan, error) {
 }
 
 // applyCRDs is a plan's first phase. It comes before the record, as in Helm: the CRDs belong to no release.
-// If it returns neither done nor an error, the plan must be made again.
-func (e *Executor) applyCRDs(ctx context.Context, p *plan.Plan) (done bool, err error) {
+func (e *Executor) applyCRDs(ctx context.Context, p *plan.Plan) error {
 	if err := p.CRDs.CreateMissing(ctx, e.Target); err != nil {
-		return false, err
+		return err
 	}
-	denied, err := p.CRDs.UpgradeOutdated(ctx, e.Target)
+	if err := p.CRDs.UpgradeOutdated(ctx, e.Target); err != nil {
+		return err
+	}
+	err := p.CRDs.AwaitServed(ctx, e.View.Cluster)
 	if err != nil {
-		return false, err
-	} else if len(denied) > 0 {
-		e.Warn(intent.ReasonCRDNotUpgraded, "The release's account may not upgrade "+intent.JoinNames(denied)+".")
-		e.Planner.NoteDeniedCRDs(denied)
-		return false, nil
-	}
-	if err := p.CRDs.AwaitServed(ctx, e.View.Cluster); err != nil {
 		e.head().admitted = p
-		return false, err
 	}
-	return true, nil
+	return err
 }
 
 // record makes a plan the head, as a pending record.

@@ -83,7 +83,7 @@ func withComing(served []string, coming *apply.Survey) []string {
 		apis = append(apis, apply.ServedAPIs(crd)...)
 	}
 	slices.Sort(apis)
-	return slices.Compact(apis)
+	return withoutKinds(slices.Compact(apis), coming.Ceasing())
 }
 
 // presumedAPIs guesses the APIs of groups that have been down since the process started, so that a chart does not drop their objects.

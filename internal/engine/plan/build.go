@@ -28,6 +28,11 @@ func (pl *Planner) FromInputs(ctx context.Context) (*Plan, error) {
 	if p.CRDs, err = pl.SurveyCRDs(ctx, p.Action); err != nil {
 		return nil, err
 	}
+	// A CRD that has only just been created is not among the APIs yet.
+	if err := p.CRDs.AwaitServed(ctx, pl.View.Cluster); err != nil {
+		return nil, err
+	}
+	p.CRDs.TryUpgrades(ctx, pl.Target)
 	rendered, err := pl.renderInto(ctx, p)
 	if err == nil && p.Action == record.Install && pl.runsWithoutRecords(p.presence) {
 		p.Action = record.Upgrade // its install hooks must not run again
@@ -61,13 +66,10 @@ func (pl *Planner) SurveyCRDs(ctx context.Context, action record.Action) (*apply
 		return nil, err
 	}
 	survey, err := pl.Definitions.Survey(ctx, pl.Target, files)
-	if err != nil {
-		return nil, err
+	if err == nil && policy != intent.UpgradeCRDs {
+		survey.Outdated = nil
 	}
-	survey.Outdated = slices.DeleteFunc(survey.Outdated, func(crd *apply.Definition) bool {
-		return policy != intent.UpgradeCRDs || slices.Contains(pl.head().deniedCRDs, crd.Ref)
-	})
-	return survey, nil
+	return survey, err
 }
 
 // runsWithoutRecords reports whether the release is in the cluster, though the records that showed that are lost.
@@ -101,6 +103,12 @@ func (pl *Planner) renderInto(ctx context.Context, p *Plan) (*render.Result, err
 	}
 	if p.presence, err = pl.checkOwnership(ctx, p.Record.Objects); err != nil {
 		return nil, err
+	}
+	ceasing := p.CRDs.Ceasing()
+	for _, object := range p.Record.Objects {
+		if slices.Contains(ceasing, object.Ref.GVK()) {
+			unserved = append(unserved, object)
+		}
 	}
 	if len(unserved) > 0 {
 		return nil, fmt.Errorf("%s: %w", unserved[0].Ref, &kube.NotServedError{Kind: unserved[0].Ref.GVK()})

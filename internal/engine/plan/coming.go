@@ -31,7 +31,6 @@ var wordingByKind = map[string]*regexp.Regexp{
 	"PriorityClass":                    regexp.MustCompile(`no PriorityClass with name`),
 	"ResourceQuota":                    regexp.MustCompile(`quota`),
 	"RuntimeClass":                     regexp.MustCompile(`RuntimeClass`),
-	"Service":                          regexp.MustCompile(`already allocated`),
 	"ServiceAccount":                   regexp.MustCompile(`error looking up service account`),
 	"StorageClass":                     regexp.MustCompile(`must support resize`),
 	"ValidatingAdmissionPolicy":        regexp.MustCompile(`ValidatingAdmissionPolicy`),
@@ -53,6 +52,10 @@ type coming struct {
 	kinds       sets.Set[string]
 	customKinds sets.Set[schema.GroupKind]
 	namespaces  sets.Set[string]
+	// ownNamespace is the release's, if it is to be created where it is missing.
+	ownNamespace string
+	// services are those that exist and change, and so may free a port or an address.
+	services sets.Set[kube.Ref]
 	// webhooks are the chart's own, whose server may change even if they do not.
 	webhooks []string
 	// users are those to whom the chart's bindings give rights. bindsGroups says that some go to groups, which may hold anyone.
@@ -63,14 +66,17 @@ type coming struct {
 }
 
 func newComing(p *Plan, changes []apply.Change, desired *intent.Desired) *coming {
-	c := &coming{kinds: sets.New[string](), customKinds: sets.New[schema.GroupKind](), namespaces: sets.New[string]()}
+	c := &coming{kinds: sets.New[string](), customKinds: sets.New[schema.GroupKind](), namespaces: sets.New[string](), services: sets.New[kube.Ref]()}
 	if desired.CreateNamespace && p.Action == record.Install {
-		c.namespaces.Insert(desired.Release.Namespace)
+		c.ownNamespace = desired.Release.Namespace
 	}
 	hooks := hook.Objects(slices.Concat(p.Pre, p.Post))
 	changed := slices.Concat(p.CRDs.Outlines(), hooks)
 	for _, change := range changes {
 		changed = append(changed, change.Object)
+		if change.Exists && change.Object.Ref.Is(kube.Service) {
+			c.services.Insert(change.Object.Ref)
+		}
 	}
 	for _, object := range changed {
 		c.kinds.Insert(object.Ref.Kind)
@@ -130,6 +136,10 @@ func (c *coming) leavesOpen(ref kube.Ref, err error) bool {
 	case waits, notServed, apierrors.IsConflict(err), refusesDryRuns.MatchString(message):
 		return true
 	case c.namespaces.Has(ref.Namespace) && (apierrors.IsNotFound(err) || byAdmission.MatchString(message)):
+		return true
+	case ref.Namespace != "" && ref.Namespace == c.ownNamespace && apierrors.IsNotFound(err):
+		return true
+	case strings.Contains(message, "already allocated") && c.services.Clone().Delete(ref).Len() > 0:
 		return true
 	case slices.ContainsFunc(c.webhooks, func(name string) bool { return strings.Contains(message, "admission webhook "+strconv.Quote(name)) }):
 		return true

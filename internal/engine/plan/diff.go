@@ -114,6 +114,12 @@ func (pl *Planner) diffChanges(ctx context.Context, diff *Diff) error {
 	if err := diffObjects(ctx, diff, pl.Target.Previewer(objects, pl.Ledger.Former(diff.Number)), objects); err != nil {
 		return err
 	}
+	for i, object := range objects {
+		if applied := &diff.Applied[i]; applied.Live != nil && pl.remakes(object.Ref) {
+			applied.Preview = applied.AsRecreated(object)
+			delete(diff.Refusals, object.Ref)
+		}
+	}
 	if diff.Recorded != nil || pl.Desired.SkipPreflight {
 		return nil
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/windvane-dev/windvane/internal/engine/rules"
 	"github.com/windvane-dev/windvane/internal/engine/scope"
 	"github.com/windvane-dev/windvane/internal/hook"
-	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/render"
 )
@@ -75,8 +74,6 @@ type headMemory struct {
 	compared rules.LastComparison
 	// lookups are those of the render that the record was made from, or last compared with.
 	lookups lookups
-	// deniedCRDs are those that the account has turned out not to be allowed to upgrade.
-	deniedCRDs []kube.Ref
 }
 
 func (pl *Planner) head() *headMemory { return pl.perHead.Get(pl.Ledger) }
@@ -84,9 +81,4 @@ func (pl *Planner) head() *headMemory { return pl.perHead.Get(pl.Ledger) }
 // NoteRecorded tells the planner that a plan has become the head, which thus needs no comparing.
 func (pl *Planner) NoteRecorded(p *Plan) {
 	*pl.head() = headMemory{compared: rules.LastComparison{Inputs: pl.Inputs, APIs: p.Journal.APIs}, lookups: p.lookups}
-}
-
-// NoteDeniedCRDs keeps the next plan from counting on an upgrade of these CRDs.
-func (pl *Planner) NoteDeniedCRDs(refs []kube.Ref) {
-	pl.head().deniedCRDs = append(pl.head().deniedCRDs, refs...)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/engine/rules"
 	"github.com/windvane-dev/windvane/internal/hook"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/redact"
@@ -78,7 +79,7 @@ func (pl *Planner) newTrial(ctx context.Context, p *Plan) (*trial, error) {
 func (t *trial) tryAll(ctx context.Context) error {
 	p := t.plan
 	for _, crd := range p.CRDs.Outdated {
-		if err := t.note(crd.Ref, crd.TryUpgrade(ctx, t.dry)); err != nil {
+		if err := t.note(crd.Ref, apply.Explain(crd.Ref, crd.Refusal)); err != nil {
 			return err
 		}
 	}
@@ -89,10 +90,15 @@ func (t *trial) tryAll(ctx context.Context) error {
 	replacedByHook := sets.New(apply.Refs(hook.Objects(pre))...)
 	try := t.dry.Trier(p.Record.Objects, p.Number, t.Ledger.Former(p.Number))
 	err := bound.Each(t.changes, func(change apply.Change) error {
-		if ref := change.Object.Ref; replacedByHook.Has(ref) || !t.coming.canTry(ref) {
+		switch ref := change.Object.Ref; {
+		case replacedByHook.Has(ref) || !t.coming.canTry(ref):
 			return nil
+		case t.remakes(ref):
+			_, err := t.dry.TryCreating(ctx, change.Object)
+			return t.note(ref, apply.Explain(ref, err))
+		default:
+			return t.note(ref, try(ctx, change.Object))
 		}
-		return t.note(change.Object.Ref, try(ctx, change.Object))
 	})
 	if err == nil {
 		err = t.tryQuotas(ctx)
@@ -104,6 +110,12 @@ func (t *trial) tryAll(ctx context.Context) error {
 		return err
 	}
 	return t.tryHooks(ctx, p.HooksToRun(p.Post), false)
+}
+
+// remakes reports whether a new revision begins by deleting an object, since that has failed the head.
+func (pl *Planner) remakes(ref kube.Ref) bool {
+	head := pl.Seen.History.Head()
+	return head != nil && head.Unfinished() && rules.IsFailedJob(head.Journal, ref)
 }
 
 // tryHooks also judges what has a hook's name now, if the hooks come first. Later, the revision may have replaced that.

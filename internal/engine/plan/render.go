@@ -91,8 +91,16 @@ func (pl *Planner) render(ctx context.Context, how renderOptions) (*render.Resul
 	return result, err
 }
 
+func listOf(kind schema.GroupVersionKind, items []any) map[string]any {
+	return map[string]any{"apiVersion": kind.GroupVersion().String(), "kind": kind.Kind + "List", "metadata": map[string]any{}, "items": items}
+}
+
 // withMissingCRDs adds to the answer to a lookup what Helm would have created from crds/ before it rendered.
 func withMissingCRDs(asked kube.Ref, found map[string]any, coming *apply.Survey) (map[string]any, error) {
+	servesAsked := func(crd *apply.Object) bool { return slices.Contains(apply.ServedKinds(crd), asked.GVK()) }
+	if found == nil && asked.Name == "" && slices.ContainsFunc(coming.Outlines(), servesAsked) {
+		found = listOf(asked.GVK(), []any{})
+	}
 	for _, missing := range coming.Missing {
 		ref := missing.Ref
 		if !ref.Is(asked.GVK()) || (asked.Name != "" && asked.Name != ref.Name) || (asked.Namespace != "" && ref.Namespace != "" && asked.Namespace != ref.Namespace) {
@@ -127,7 +135,7 @@ func (pl *Planner) lookUp(ctx context.Context, ref kube.Ref) (found map[string]a
 			items = append(items, item)
 			return utiljson.Unmarshal(text, &item)
 		})
-		found = map[string]any{"apiVersion": resource.Kind.GroupVersion().String(), "kind": ref.Kind + "List", "metadata": map[string]any{}, "items": items}
+		found = listOf(resource.Kind, items)
 	}
 	if err != nil {
 		return nil, sum, fmt.Errorf("lookup: %w", err)

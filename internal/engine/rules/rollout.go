@@ -54,3 +54,10 @@ func UntilOverdue(desired *intent.Desired, action record.Action, run record.Hook
 func RetryEndsHook(desired *intent.Desired, action record.Action, run record.HookRun, now time.Time) bool {
 	return now.Sub(run.Since) >= HookTimeout(desired, action, run)
 }
+
+// IsFailedJob reports whether a Job or Pod of the manifest has failed an operation. A retry, or the next revision, makes it again.
+// Where the journal does not say which it was, it may be any.
+func IsFailedJob(journal *record.Journal, ref kube.Ref) bool {
+	failure := journal.Failure
+	return failure != nil && failure.Reason == intent.ReasonJobFailed && ref.RunsOnce() && (failure.Job.Name == "" || failure.Job == ref)
+}
