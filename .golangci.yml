@@ -321,3 +321,4 @@ linters:
             - {pkg: github.com/windvane-dev/windvane/internal, desc: imports point down}
           allow:
             - github.com/windvane-dev/windvane/internal/kube
+            - github.com/windvane-dev/windvane/internal/bound

@@ -187,7 +187,7 @@ func TestPreflightPassesOverWhatCannotBeJudgedYet(t *testing.T) {
 		"a quota that the hook's earlier Job fills": func(s *scenario) []string {
 			s.Windvane(s.shop("1.1.0", manifestOf(migration))...).Run()
 			s.limit("count/jobs.batch: 1")
-			return nil
+			return []string{plainMap}
 		},
 		"a webhook that refuses dry runs": func(s *scenario) []string {
 			s.admit("configmaps", func(request *admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {

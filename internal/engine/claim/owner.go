@@ -39,7 +39,7 @@ func (f *Finder) Observe(ctx context.Context, o *rules.Observation) (err error) 
 		return err
 	}
 	if o.OwnsOperation(head) && !o.BuiltFromInputs(head) && head.Journal.Holder.Generation > f.Desired.Holder.Generation {
-		owner, err := f.FindOwner(ctx, f.Desired.Owner)
+		owner, err := f.findOwner(ctx, f.Desired.Owner)
 		if err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (f *Finder) observeAdoption(ctx context.Context, o *rules.Observation, head
 
 // FindClaimant looks for the object that claims a release. Where it may not look, the object is taken to be there.
 func (f *Finder) FindClaimant(ctx context.Context, claim record.Owner) (rules.Claimant, error) {
-	owner, err := f.FindOwner(ctx, claim)
+	owner, err := f.findOwner(ctx, claim)
 	hasField := claim.Group == "windvane.dev" || claim.Group == "helm.toolkit.fluxcd.io"
 	switch {
 	case apierrors.IsForbidden(err):
@@ -88,9 +88,9 @@ type ownerObject struct {
 	Spec     struct{ Suspend any } // in an operator's own kind it may be a value of any type
 }
 
-// FindOwner reads the object that a claim names from the API server; it is nil if there is none. A claim
+// findOwner reads the object that a claim names from the API server; it is nil if there is none. A claim
 // can be forged, so the process uses its own rights only for objects of the owner's kind and namespace.
-func (f *Finder) FindOwner(ctx context.Context, claim record.Owner) (found *ownerObject, err error) {
+func (f *Finder) findOwner(ctx context.Context, claim record.Owner) (found *ownerObject, err error) {
 	client, neighbour := cmp.Or(f.Desired.Home, f.View.Client), f.Desired.Owner
 	neighbour.Name = claim.Name
 	if neighbour == claim {

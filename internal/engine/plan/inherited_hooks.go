@@ -21,6 +21,14 @@ func (pl *Planner) inheritedHooks(ctx context.Context, p *Plan) ([]record.HookRu
 	if pl.Seen.RolledBackFromInputs() && !pl.Desired.IsCommand() && !pl.Seen.RetryAsked(earlier) {
 		return earlier.Journal.Answers.Migrations, nil // nobody has asked for those to run again
 	}
+	if pl.Seen.BuiltFromInputs(earlier) && !earlier.Deployed() && earlier.Journal.Action == record.Upgrade {
+		// The new revision only stands in for a record that is corrupt. Its journal still tells which migrations have run.
+		if _, err := pl.Ledger.Content(ctx, earlier); ledger.IsUnusable(err) {
+			return lastingMigrations(earlier.Journal, nil), nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
 	if p.Action != record.Install || (p.presence == apply.Absent && !rules.HasBegunApplying(earlier)) {
 		return nil, nil
 	}

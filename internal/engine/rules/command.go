@@ -21,7 +21,8 @@ func Overtaken(own int) *intent.Obstacle {
 // OwnRevision returns the number of the one revision that a command has made or taken over, or 0.
 func (o *Observation) OwnRevision() int {
 	head := o.History.Head()
-	if o.Desired.Deletion != nil || !o.MayTouch() || !(o.IsDeployedAsDesired() || (o.BeganFromInputs(head) && o.Comparison != ComparisonDiffers)) {
+	isOwn := o.IsDeployedAsDesired() || (o.BeganFromInputs(head) && o.Comparison != ComparisonDiffers)
+	if !isOwn || o.Desired.Deletion != nil || !o.MayTouch() {
 		return 0
 	}
 	return head.Number

@@ -75,10 +75,12 @@ func reportFailures(outcome *intent.Outcome, status *helmv2.HelmReleaseStatus) {
 		return
 	}
 	status.Failures = int64(attempt.Journal.Attempts)
-	if attempt.Journal.Action == record.Install {
+	switch attempt.Journal.Action {
+	case record.Install:
 		status.InstallFailures = status.Failures
-	} else if attempt.Journal.Action == record.Upgrade {
+	case record.Upgrade:
 		status.UpgradeFailures = status.Failures
+	default:
 	}
 }
 
