@@ -47,7 +47,7 @@ func failingPods() []failingPod {
 		{name: "secret-volume", values: mounts + "volumes: [{name: files, secret: {secretName: absent}}]", cause: `secret "absent" not found`},
 		{name: "configmap-volume", values: mounts + "volumes: [{name: files, configMap: {name: absent}}]", cause: `configmap "absent" not found`},
 		// A Job of the manifest may fail before or after its revision is deployed, unless nothing is waited for.
-		{name: "failed-job", spec: "wait: false", values: "kind: Job, " + exits, cause: "BackoffLimitExceeded"},
+		{name: "failed-job", spec: "wait: false", values: "kind: Job, " + exits, cause: "exit code 3"},
 		{name: "failed-hook", values: "kind: Job, hook: pre-install, " + exits, cause: "exit code 3"},
 		{name: "oom-killed-hook", values: "kind: Job, hook: pre-install, container: {" + limit + "}, " + overeats, cause: "exit code 137 (OOMKilled)"},
 	}

@@ -178,10 +178,12 @@ func (e *Executor) maintain(ctx context.Context, revision *record.Revision, inst
 
 func (e *Executor) unhealthyVerdict(ctx context.Context, revision *record.Revision, report health.Report) *intent.Verdict {
 	idle, timeout := rules.NoteProgress(&e.head().unhealthy, report.Progress, time.Now()), e.Desired.OperationFor(revision.Journal.Action).Timeout
-	cause := e.describeUnready(ctx, report, idle >= explainAfter/2)
+	// A stalled release is not looked at again by the clock, so it is explained now.
+	stalls := idle >= timeout || report.Unready[0].Failed
+	cause := e.describeUnready(ctx, report, stalls || idle >= explainAfter/2)
 	verdict := e.Desired.SuggestReplacing(intent.NewWorking(intent.ReasonUnhealthy, fmt.Sprintf("Revision %d is deployed, but %s", revision.Number, cause.Text)), cause.Blocker)
 	switch {
-	case idle >= timeout || report.Unready[0].Failed:
+	case stalls:
 		verdict.Condition = intent.Stalled
 		return verdict
 	case idle < explainAfter/2:
