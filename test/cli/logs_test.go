@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -221,6 +222,22 @@ func TestOneOfTheCrashingPodsIsShownBeforeARollbackRemovesThem(t *testing.T) {
 	output := p.failure(p.deploy("--logs", "failed", "--set", "tag=2", "--atomic", "--timeout", "8s"))
 	p.wantCounts(output, map[string]int{"which has crashed:\n  web | I am web\n": 1, flagHint: 0})
 	p.WantHistory("shop", "superseded", "failed", "deployed")
+}
+
+func TestAnotherCrashIsShownIfTheNodeHasRemovedTheFirst(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, webPods)
+	var requests atomic.Int32
+	p.logs.Remove()
+	p.serveLogs(0, func(string) string {
+		if requests.Add(1) <= 7 { // more than the tries for one crash
+			return "unable to retrieve container logs for containerd://dcd6a0a9"
+		}
+		return "no such table\n"
+	})
+	p.Pods.CrashLoop(node.Named("web"))
+	output := p.failure(p.deploy("--logs", "failed", "--timeout", "20s"))
+	p.wantCounts(output, map[string]int{"  web | no such table\n": 1, "unable to retrieve": 0})
 }
 
 func TestAnUninstallShowsItsFailedHook(t *testing.T) {

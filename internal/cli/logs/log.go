@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 
@@ -27,17 +28,28 @@ const (
 	// longestLine is where a line is cut. A secret that the cut goes through is not found, so cutMargin more goes after masking.
 	longestLine = 16 << 10
 	cutMargin   = 2 << 10
+	// noticeLength is enough of a log to tell it from a goneNotice.
+	noticeLength = 64
 )
+
+// goneNotice is how a kubelet begins its answer, with the status 200, for a container that it has just removed.
+var goneNotice = regexp.MustCompile(`^(unable to retrieve container logs for |failed to try resolving symlinks in path )`)
+
+var errGone = errors.New("the node has removed its container")
 
 // log is the output of one run of a container.
 type log struct {
 	subject *subject
 	pod     *corev1.Pod
 	run     containerRun
+	// key is the log's entry in the subject's seen.
+	key     containerRun
 	options corev1.PodLogOptions
 	// running is the watcher's. It says that the container was last seen running.
 	running bool
 	done    chan struct{}
+	// err is why the log could not be read, once done is closed.
+	err error
 
 	secrets *redact.Set
 	// tail holds the last lines that have not been shown, and dropped counts those before them.
@@ -80,12 +92,41 @@ func (l *log) open(ctx context.Context) (stream io.ReadCloser, err error) {
 	}
 	err = retry.OnError(backoff, passes, func() error {
 		stream, err = l.subject.follower.core.Pods(l.pod.Namespace).GetLogs(l.pod.Name, &options).Stream(ctx)
+		if err == nil && !options.Follow { // a running container may write nothing for a long time
+			stream, err = unlessGone(stream)
+		}
 		return err
 	})
 	if stream == nil && err == nil { // OnError swallows the end of a context
 		err = ctx.Err()
 	}
 	return stream, err
+}
+
+// unlessGone returns the whole stream, unless it holds a goneNotice in place of a log.
+func unlessGone(stream io.ReadCloser) (io.ReadCloser, error) {
+	reader := bufio.NewReader(stream)
+	start, err := reader.Peek(noticeLength)
+	if goneNotice.Match(start) {
+		err = errGone
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, errors.Join(err, stream.Close())
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{reader, stream}, nil
+}
+
+// wasGone reports whether reading has ended with errGone.
+func (l *log) wasGone() bool {
+	select {
+	case <-l.done:
+		return errors.Is(l.err, errGone)
+	default:
+		return false
+	}
 }
 
 // readLines waits for one line, and adds those that have come with it: masking many costs as much as one.

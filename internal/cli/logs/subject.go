@@ -154,6 +154,7 @@ func (s *subject) read(pod *corev1.Pod, run containerRun, options corev1.PodLogO
 			return
 		}
 		key = containerRun{pod: cmp.Or(pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey], pod.Labels[appsv1.ControllerRevisionHashLabelKey]), container: run.container}
+		s.forgetGoneCrashes()
 	}
 	if s.seen[key] || len(s.seen) > s.most {
 		return
@@ -163,14 +164,26 @@ func (s *subject) read(pod *corev1.Pod, run containerRun, options corev1.PodLogO
 		return
 	}
 	options.Container = run.container
-	l := &log{subject: s, pod: pod, run: run, options: options, done: make(chan struct{})}
+	l := &log{subject: s, pod: pod, run: run, key: key, options: options, done: make(chan struct{})}
 	s.logs = append(s.logs, l)
 	s.readers.Go(func() {
 		defer close(l.done)
-		s.warn(s.reading, l.read(s.reading))
+		l.err = l.read(s.reading)
+		s.warn(s.reading, l.err)
 		if s.crashes {
 			l.showTail()
 		}
+	})
+}
+
+// forgetGoneCrashes lets another crash be read in place of one whose log was gone.
+func (s *subject) forgetGoneCrashes() {
+	s.logs = slices.DeleteFunc(s.logs, func(l *log) bool {
+		gone := l.wasGone()
+		if gone {
+			delete(s.seen, l.key)
+		}
+		return gone
 	})
 }
 
