@@ -56,6 +56,8 @@ clusterDNS: [10.96.0.10]
 volumePluginDir: /var/lib/kubelet/volume-plugins
 evictionHard: {memory.available: 1Mi}
 imageGCHighThresholdPercent: 100
+# A crashed container shows as CrashLoopBackOff only at the next sync.
+syncFrequency: 15s
 serializeImagePulls: false
 registryPullQPS: 0
 `
