@@ -23,6 +23,12 @@ func (d *Driver) Diff(ctx context.Context, view *kube.View, desired *intent.Desi
 		return nil, err
 	}
 	diff, err := d.diff(ctx)
+	// A controller may be writing the journal meanwhile.
+	for try := 1; errors.Is(err, record.ErrStale) && try < maxActs; try++ {
+		if err = d.scope.Store.Refresh(ctx); err == nil {
+			diff, err = d.diff(ctx)
+		}
+	}
 	if err != nil {
 		return nil, errors.New(d.masker.Text(ctx, d.planner.AsRefusal(err).Error()))
 	}

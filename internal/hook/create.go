@@ -108,12 +108,22 @@ func (r *Runner) overwrite(ctx context.Context, object *apply.Object, live *kube
 	return written, err
 }
 
-// Try asks whether a step's object would be accepted, as the chart has it. With withNamesake,
+// Try asks whether a step's object would be accepted. With withNamesake,
 // it also tries what would be done to an object that has its name now. t must be dry-running.
 func Try(ctx context.Context, t *apply.Target, step Step, withNamesake bool) error {
 	r := &Runner{Target: t, Reused: func(kube.Ref) {}}
 	object := r.objectOf(step, record.HookRun{Event: step.Event, Step: step.Index})
 	namesake, err := t.TryCreating(ctx, object)
+	if apply.MayBePolicy(err) && object.Ref.RunsOnce() {
+		// A run would begin with other forms of it, which a policy may take.
+		forms := formsOf(object, obstacle{})
+		for _, form := range forms[:len(forms)-1] {
+			if found, refusal := t.TryCreating(ctx, form); refusal == nil {
+				namesake, err = found, nil
+				break
+			}
+		}
+	}
 	if err != nil || namesake == nil || !withNamesake {
 		return apply.Explain(object.Ref, err)
 	}

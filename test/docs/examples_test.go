@@ -20,7 +20,7 @@ import (
 func TestEveryCommandAndFlagExists(t *testing.T) {
 	t.Parallel()
 	s := suite.Scenario(t)
-	targets := read(t, filepath.Join(root, "Makefile")).find(`(?m)^([a-z-]+):`)
+	targets := read(t, filepath.Join(root, "Makefile")).find(`(?m)^([a-z0-9-]+):`)
 	help := map[string]string{}
 	for _, p := range pages(t) {
 		const start, words = "(?m)(?:^ *(?:\\$ )?|`|&& )", " ([a-z][^`\n|&#]*)"
@@ -36,7 +36,7 @@ func TestEveryCommandAndFlagExists(t *testing.T) {
 				}
 			}
 		}
-		for _, command := range slices.Concat(p.find("(?m)^(?:    )?make ([a-z-]+)(?:$| +[A-Z#])"), p.find("`make ([a-z-]+)")) {
+		for _, command := range slices.Concat(p.find("(?m)^(?:    )?make ([a-z0-9-]+)(?:$| +[A-Z#])"), p.find("`make ([a-z0-9-]+)")) {
 			if !slices.Contains(targets, command) {
 				t.Errorf("%s: there is no make %s", p.path, command)
 			}

@@ -176,6 +176,7 @@ func TestAFirstUpgradeThatFailsIsRolledBackToHelmControllersRevision(t *testing.
 				s.EditRecord("shop", c.old, c.edit)
 			}
 			s.want("shop", "values: {tag: v1, port: 99999}", "upgrade: {remediation: {remediateLastFailure: true}}")
+			s.Kubectl("annotate", "helmrelease", "shop", "windvane.dev/preflight=false").Run()
 			s.start()
 			if c.says != "" {
 				s.awaitStalled("shop", c.says)

@@ -305,7 +305,7 @@ func TestARefusedChangeOfAPodShowsNoDiff(t *testing.T) {
 
 	release := s.ReleaseYAML("shop", "1.0.0", "values: {a: "+telltale+"-new}")
 	diff := s.printed("diff", s.WriteFile("shop.yaml", release))
-	s.Must(holdsAll(diff, "pod updates may not change"))
+	s.Must(holdsAll(diff, "spec.containers[0].env[0].value cannot change"))
 	s.wantNoTelltale(map[string]string{"the diff": diff})
 	s.Apply(release)
 	s.AwaitStalled("shop", "Pod "+s.Namespace+"/p", "change")
