@@ -52,7 +52,8 @@ var chosenDifferences = map[string]func(difference) bool{
 		return d.name == namespace && d.onlyWindvaneHasIt() && d.rights[everything] == nil
 	},
 	"kept-returns": func(d difference) bool {
-		dropped := d.path != existence && d.path != refused && d.freshHas() == "" && d.windvaneHas() == d.windvane.before[d.name].fields[d.path]
+		chartGivesNone := d.freshHas() == "" || d.freshHas() == `""`
+		dropped := d.path != existence && d.path != refused && chartGivesNone && d.windvaneHas() == d.windvane.before[d.name].fields[d.path]
 		stillMarkedKeep := d.onlyWindvaneHasIt() && d.windvane.before[d.name].fields[resourcePolicy] == `"keep"`
 		if b := blueprints[d.name]; dropped || stillMarkedKeep {
 			return !d.rights.allow(b.group(), b.resource, "patch")
