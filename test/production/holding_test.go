@@ -118,8 +118,9 @@ func TestHoldingHooksTakesOneQuestionForAllOfThem(t *testing.T) {
 	for _, r := range p.Requests(func(r proxy.Request) bool { return r.DryRun || proxy.Writes(r) || r.Group == "authorization.k8s.io" }) {
 		sent = append(sent, r.Verb+" "+r.Resource)
 	}
+	const preflight = "create jobs, create jobs, "
 	const hook = "create jobs, patch secrets, patch jobs, patch secrets, "
-	s.Must(harness.Equal(strings.Join(sent, ", "), "create secrets, patch jobs, "+hook+hook+"patch secrets, patch secrets"))
+	s.Must(harness.Equal(strings.Join(sent, ", "), preflight+"create secrets, patch jobs, "+hook+hook+"patch secrets, patch secrets"))
 }
 
 func TestAQueuedJobIsLeftForItsQueueToStart(t *testing.T) {
