@@ -27,6 +27,9 @@ type write struct {
 type point struct {
 	write
 	nth int
+	// repeated says that it is a status which has been written before, with no write of a record since.
+	// That follows only a report of progress, so the clock decides about it too.
+	repeated bool
 }
 
 func (p point) String() string { return fmt.Sprintf("%s.%d", p.label, p.nth) }
@@ -34,10 +37,15 @@ func (p point) String() string { return fmt.Sprintf("%s.%d", p.label, p.nth) }
 // pointsOf returns the point of each request in turn.
 func pointsOf(namespace string, requests []proxy.Request) []point {
 	points, seen := make([]point, len(requests)), map[write]int{}
+	sinceRecord := map[write]bool{}
 	for i, request := range requests {
 		w := describe(namespace, request)
+		if strings.HasPrefix(request.Name, "sh.helm.release.") {
+			clear(sinceRecord)
+		}
 		seen[w]++
-		points[i] = point{w, seen[w]}
+		points[i] = point{w, seen[w], request.Subresource == "status" && sinceRecord[w]}
+		sinceRecord[w] = true
 	}
 	return points
 }

@@ -74,7 +74,7 @@ func sweepStory(t *testing.T, front *frontEnd, st *story, counts *tally) {
 					return
 				}
 				counts.missed(st.name + "/" + title)
-				if !p.timed {
+				if !p.timed && !p.repeated {
 					t.Fatalf("none of %d runs sent this write", tries)
 				}
 				t.Skipf("none of %d runs sent this write, which depends on timing", tries)
