@@ -65,6 +65,7 @@ func (p *Pass) UseFetched(chart *source.Chart, err error) {
 	case err == nil:
 		p.Desired.Chart = chart
 	case errors.Is(err, source.ErrPending):
+		p.fetching = true
 		p.Obstruct(&intent.Obstacle{Reason: intent.ReasonProgressing, Message: "Fetching the chart."})
 	default:
 		stalled := source.IsPermanent(err) || errors.Is(err, source.ErrNotFound)

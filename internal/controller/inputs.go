@@ -30,6 +30,9 @@ type input struct {
 // Data returns the data of a Secret or ConfigMap of the object's own
 // namespace, read with the release's rights. A change to it wakes the release.
 func (p *Pass) Data(ctx context.Context, kind schema.GroupVersionKind, name string) (map[string][]byte, error) {
+	if p.Preview != nil {
+		return p.Preview.Inputs(p.Object.GetNamespace()).Data(ctx, kind, name)
+	}
 	ref := kube.NewRef(kind, p.Object.GetNamespace(), name)
 	live, err := p.Home.Named(ctx, ref)
 	known := p.state.inputs[ref]

@@ -23,7 +23,7 @@ const settle = time.Second
 // depends on is missing, or not ready by the front end's judgement.
 func (p *Pass) AwaitDependencies(ctx context.Context, isReady func(dependency client.Object) (bool, error)) {
 	ordered, ok := p.loop.front.(Ordered)
-	if !ok || len(ordered.DependsOn(p.Object)) == 0 {
+	if !ok || p.Preview != nil || len(ordered.DependsOn(p.Object)) == 0 {
 		return
 	}
 	key := client.ObjectKeyFromObject(p.Object)

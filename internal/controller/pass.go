@@ -25,6 +25,8 @@ type Pass struct {
 	// Home reads the object's own cluster, and Target acts on the release's.
 	// Both use the process's rights until ActAs or UseCluster says otherwise.
 	Home, Target *kube.View
+	// Preview is set if a command asks what the object would do. The pass must then write nothing.
+	Preview *Previewer
 
 	loop  *loop
 	state *tracked
@@ -34,6 +36,8 @@ type Pass struct {
 	tenant     bound.Tenant
 	// notices are warnings that hold for as long as their cause does; each is announced once.
 	notices []intent.Event
+	// fetching says that the chart is on its way, and that its arrival wakes the release.
+	fetching bool
 }
 
 func (l *loop) newPass(state *tracked, object client.Object, freeWorker func()) *Pass {
@@ -59,6 +63,9 @@ func (l *loop) newPass(state *tracked, object client.Object, freeWorker func()) 
 // ActAs makes all further requests for the release, and for its inputs, those
 // of a ServiceAccount of the object's namespace.
 func (p *Pass) ActAs(serviceAccount string) {
+	if p.Preview != nil {
+		return
+	}
 	p.Home = p.state.watcher.View(p.loop.Cluster.As(kube.Account{Namespace: p.Object.GetNamespace(), Name: serviceAccount}))
 	p.Target = p.Home
 }

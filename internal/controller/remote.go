@@ -57,7 +57,7 @@ func (p *Pass) UseCluster(ctx context.Context, remote Remote) error {
 		return fmt.Errorf("the kubeconfig in the Secret %s: %w", secret, err)
 	}
 	tenant := bound.Tenant{Namespace: p.tenant.Namespace, Cluster: identity}
-	if !p.loop.lanes.enter(tenant, p.state) {
+	if p.Preview == nil && !p.loop.lanes.enter(tenant, p.state) {
 		return errLaneFull
 	}
 	if !p.loop.countRemote {
