@@ -99,6 +99,8 @@ type Pass struct {
 	// Resumed says that the revision may have applied more than Done shows, and that a digest on an object which Before lacks proves it.
 	Resumed bool
 	Former  Former
+	// Replace writes each object anew, changed or not, without what others have added.
+	Replace bool
 
 	// ClientSide says that some object is not under server-side apply.
 	ClientSide bool
@@ -111,7 +113,10 @@ type Pass struct {
 func (t *Target) Apply(ctx context.Context, objects []*Object, pass *Pass) error {
 	t.View.Follow(ctx, Refs(objects))
 	w := t.newWriter(objects, false)
-	w.revision, pass.Filled = pass.Revision, map[kube.Ref][]string{}
+	w.revision, w.replacing, pass.Filled = pass.Revision, pass.Replace, map[kube.Ref][]string{}
+	if pass.Replace {
+		pass.Before = nil
+	}
 	if pass.Former != nil {
 		w.former = pass.Former
 	}
@@ -153,6 +158,7 @@ type writer struct {
 	repairing bool
 	// previewing says that all writes are dry runs.
 	previewing bool
+	replacing  bool
 }
 
 func (t *Target) newWriter(manifest []*Object, repairing bool) *writer {
@@ -234,6 +240,9 @@ func (w *writer) applyOver(ctx context.Context, object *Object, live *kube.Live,
 		return applied{entry: entry, clientSide: live != nil && live.Fields.Scattered && !object.RunsToCompletion()}, nil
 	}
 	current := &liveBody{view: w.View, ref: object.Ref, live: live}
+	if err := w.replace(ctx, object, current); err != nil {
+		return applied{}, err
+	}
 	if err := w.putWithholdingTTL(ctx, object, current); err != nil {
 		return applied{}, err
 	}

@@ -34,6 +34,7 @@ func (f *operationFlags) desired(release kube.Release, o *record.Options) (*inte
 		Operation: intent.Operation{
 			Timeout: o.Timeout.Duration, HookTimeout: o.Timeout.Duration, Wait: !o.NoWait, WaitForJobs: o.WaitForJobs, SkipHooks: o.NoHooks,
 			OnFailure: intent.Halt, WithoutRollback: intent.Halt, CRDs: crds, Recreate: o.Recreate, Description: o.Description,
+			Replace: o.Replace, CleanUpOnFailure: o.CleanUp,
 		},
 		Policy: intent.Policy{
 			StalePendingAfter: f.stalePendingAfter, IgnoreHealth: o.NoWait, Adopt: intent.Adoption{Objects: o.TakeOwnership}, MaxHistory: o.MaxHistory,

@@ -22,8 +22,9 @@ type Revision struct {
 	Journal *Journal
 	// Newer is set if a later Windvane wrote the journal.
 	Newer *NewerFormatError
-	// Labels are the release's own, for a record that is still to be created.
-	Labels map[string]string
+	// Labels are the release's own, for a record that is still to be created. Relabel changes them at the next write.
+	Labels  map[string]string
+	Relabel LabelChanges
 	// Live is the record's Secret.
 	Live *kube.Live
 }
@@ -46,12 +47,7 @@ func (r *Revision) HasInventory() bool { return r.Journal != nil && r.Journal.In
 // ReleaseLabels returns the labels that someone gave the release, as with helm --labels.
 func (r *Revision) ReleaseLabels() map[string]string {
 	labels := maps.Clone(r.Live.Record.Labels)
-	for _, key := range []string{"name", "owner", "status", "version", "createdAt", "modifiedAt"} {
-		delete(labels, key)
-	}
-	for key := range r.Owner.labels() {
-		delete(labels, key)
-	}
+	maps.DeleteFunc(labels, func(key, _ string) bool { return isReservedLabel(key) })
 	return labels
 }
 

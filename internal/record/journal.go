@@ -184,6 +184,10 @@ type Options struct {
 	RollBack         bool            `json:"rollBack,omitempty"`
 	RollBackMigrated bool            `json:"rollBackMigrated,omitempty"`
 	Recreate         bool            `json:"recreate,omitempty"`
+	Replace          bool            `json:"replace,omitempty"`
+	CleanUp          bool            `json:"cleanUp,omitempty"`
+	KeepHistory      bool            `json:"keepHistory,omitempty"`
+	Cascade          string          `json:"cascade,omitempty"`
 	PruneData        bool            `json:"pruneData,omitempty"`
 	KeepData         bool            `json:"keepData,omitempty"`
 	TakeOwnership    bool            `json:"takeOwnership,omitempty"`

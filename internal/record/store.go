@@ -90,8 +90,7 @@ func (s Store) Create(ctx context.Context, revision *Revision, payload *Payload)
 	if err != nil {
 		return err
 	}
-	labels := map[string]string{}
-	maps.Copy(labels, revision.Labels)
+	labels := revision.Relabel.Over(revision.Labels)
 	if !revision.Owner.IsZero() {
 		maps.Copy(labels, revision.Owner.labels())
 	}
@@ -124,6 +123,7 @@ func (s Store) Save(ctx context.Context, revision *Revision, payload *Payload) e
 	var p patch
 	p.Metadata.UID, p.Metadata.ResourceVersion = revision.Live.UID, revision.Live.ResourceVersion
 	p.Metadata.Labels = map[string]*string{"status": new(revision.Status.String()), "modifiedAt": new(unixNow())}
+	revision.Relabel.patchInto(p.Metadata.Labels)
 	for key, value := range revision.Owner.labels() {
 		p.Metadata.Labels[key] = &value
 		if revision.Owner.IsZero() {

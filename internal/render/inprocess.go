@@ -158,7 +158,7 @@ func runTemplates(ctx context.Context, chart *chartv2.Chart, top common.Values, 
 		}
 		return object, err
 	}
-	files, err := engine.Engine{CustomTemplateFuncs: template.FuncMap{"lookup": lookup}}.RenderWithContext(ctx, chart, top)
+	files, err := engine.Engine{EnableDNS: request.Options.EnableDNS, CustomTemplateFuncs: template.FuncMap{"lookup": lookup}}.RenderWithContext(ctx, chart, top)
 	if lookupErr != nil {
 		return nil, lookupErr
 	}

@@ -60,6 +60,8 @@ type Options struct {
 	SkipSchema bool        `json:"skipSchema,omitempty"`
 	SubNotes   bool        `json:"subNotes,omitempty"`
 	Kustomize  []Kustomize `json:"kustomize,omitempty"`
+	// EnableDNS lets getHostByName resolve names.
+	EnableDNS bool `json:"enableDNS,omitempty"`
 	// CommonLabels and CommonAnnotations are set on each object's own metadata, after Kustomize.
 	CommonLabels      map[string]string `json:"commonLabels,omitempty"`
 	CommonAnnotations map[string]string `json:"commonAnnotations,omitempty"`

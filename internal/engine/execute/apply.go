@@ -67,7 +67,7 @@ func (e *Executor) newPass(revision *record.Revision) *apply.Pass {
 	}
 	return &apply.Pass{
 		Revision: revision.Number, Before: e.Ledger.DeployedEntries(), Done: memory.applied, Former: e.Ledger.Former(revision.Number),
-		Resumed: !memory.created && e.digestsShowProgress(revision),
+		Resumed: !memory.created && e.digestsShowProgress(revision), Replace: e.Desired.OperationFor(revision.Journal.Action).Replace,
 	}
 }
 

@@ -56,6 +56,10 @@ func (e *Executor) fail(ctx context.Context, revision *record.Revision, failure 
 	if journal.Action == record.Uninstall {
 		status = common.StatusUninstalling
 	}
+	cleansUp := e.cleansUp(journal)
+	if cleansUp {
+		journal.Phase = record.Apply // a retry has to make those objects again
+	}
 	description := ledger.Title(journal.Action) + " failed: " + journal.Failure.Message
 	if err := e.Ledger.SetStatus(ctx, revision, status, description); err != nil {
 		return err
@@ -63,6 +67,9 @@ func (e *Executor) fail(ctx context.Context, revision *record.Revision, failure 
 	e.Warn(failure.Reason, description)
 	if e.Desired.Witness != nil {
 		e.Desired.Witness.Failed(ctx)
+	}
+	if cleansUp {
+		e.cleanUp(ctx, revision)
 	}
 	return e.restoreTTLs(ctx, revision)
 }

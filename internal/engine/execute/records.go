@@ -34,6 +34,8 @@ func (e *Executor) takeOver(ctx context.Context, revision *record.Revision) erro
 		journal.Retry = e.Desired.Retry // a request to retry from before the takeover was not meant for this operation
 	} else if journal.Action != record.Uninstall && !e.Seen.BuiltFromInputs(revision) {
 		journal.Holder.Options = options // this command's own flags are for the revision that it will make next
+	} else if journal.Action != record.Rollback {
+		revision.Relabel = e.Desired.Labels
 	}
 	if e.Seen.RetriesOnTakeover(revision) {
 		journal.Attempts = 0

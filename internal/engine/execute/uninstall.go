@@ -203,7 +203,7 @@ func (e *Executor) retire(ctx context.Context, revision *record.Revision) error 
 	case !e.Desired.Deletion.KeepHistory:
 		return e.Store.Delete(ctx, revision)
 	case revision == e.Seen.History.Head():
-		return e.Ledger.SetStatus(ctx, revision, common.StatusUninstalled, "Uninstallation complete")
+		return e.Ledger.SetStatus(ctx, revision, common.StatusUninstalled, cmp.Or(e.Desired.OperationFor(record.Uninstall).Description, "Uninstallation complete"))
 	case revision.Deployed():
 		return e.Ledger.Supersede(ctx, revision)
 	}

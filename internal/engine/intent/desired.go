@@ -56,6 +56,8 @@ type Desired struct {
 	// Recorded, if set, stands for Chart and Values, for a command that resumes a revision
 	// from its record alone. Obstacle must be set too, so that no new revision starts.
 	Recorded *record.Inputs
+	// Labels change those of the record of an install or upgrade, which otherwise has its predecessor's.
+	Labels record.LabelChanges
 	// Secrets are the values that came from Secrets.
 	Secrets []string
 	// Obstacle keeps a new revision from being started. What runs goes on.

@@ -35,6 +35,10 @@ type Operation struct {
 	CRDs            CRDPolicy
 	// Recreate allows deleting an object to change an immutable field.
 	Recreate bool
+	// Replace drops what others have added to the objects, unless those may hold data.
+	Replace bool
+	// CleanUpOnFailure deletes what a failed upgrade or rollback has created, unless that may hold data.
+	CleanUpOnFailure bool
 	// Description replaces Helm's in the record.
 	Description string
 }

@@ -20,6 +20,9 @@ func (l *Ledger) Create(ctx context.Context, journal *record.Journal, next *Stor
 	if model != nil {
 		revision.Labels = model.ReleaseLabels()
 	}
+	if journal.Action != record.Rollback {
+		revision.Relabel = l.Desired.Labels
+	}
 	l.Trust(journal.Seal)
 	err := l.Store.Create(ctx, revision, next.Payload)
 	if errors.Is(err, record.ErrStale) {
