@@ -84,6 +84,8 @@ func (t *Target) Unmark(object *Object) {
 	for key := range t.Marks.Annotations {
 		object.Remove("metadata", "annotations", key)
 	}
+	object.Remove("metadata", "labels", kube.FluxNameLabel)
+	object.Remove("metadata", "labels", kube.FluxNamespaceLabel)
 	if object.Ref.Namespace == t.Release.Namespace {
 		object.Ref.Namespace = ""
 		object.Remove("metadata", "namespace")
