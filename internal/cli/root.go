@@ -55,6 +55,7 @@ func NewCommand() *cobra.Command {
 	root.AddCommand(
 		newDoctorCommand(), newDeployCommand(), newDiffCommand(), newStatusCommand(), newUninstallCommand(),
 		newRetryCommand(), newSuspendCommand(), newResumeCommand(), newVersionCommand(),
+		newImportCommand(),
 	)
 	for _, cmd := range root.Commands() {
 		cmd.RunE = withProgress(cmd.RunE)
