@@ -205,6 +205,9 @@ func (w *writer) apply(ctx context.Context, object *Object, known knownWrites) (
 		return applied{}, err
 	}
 	read := w.View.Confirmed
+	if !w.previewing {
+		object.checked = nil
+	}
 	if object.absent {
 		read = w.View.Object
 		object.absent = w.previewing // only a real write puts that out of date

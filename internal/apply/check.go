@@ -50,7 +50,7 @@ func (t *Target) Check(ctx context.Context, objects []*Object, mayTake func(kube
 		if !absent.Has(object.Ref.ID()) {
 			live, err = t.View.Confirmed(ctx, object.Ref)
 		}
-		object.absent = live == nil && err == nil
+		object.absent, object.checked = live == nil && err == nil, live
 		found[t.presenceOf(object.Ref, live)].Store(true)
 		switch {
 		case err != nil || live == nil || t.Has(live) || t.MadeAsHook(live):

@@ -68,6 +68,8 @@ type Preview struct {
 	Before, After map[string]any
 	// Recreated says that it would be deleted and made again. After is the manifest's then too.
 	Recreated bool
+	// Estimated says that After was worked out here, and not by the API server.
+	Estimated bool
 
 	managers []metav1.ManagedFieldsEntry
 	filled   []string
@@ -79,14 +81,21 @@ type Preview struct {
 func (i Inspector) Preview(ctx context.Context, object *Object) (Preview, error) {
 	for try := 1; ; try++ {
 		// What someone writes between the read and the dry run would look like the manifest's doing.
-		preview, err := i.preview(ctx, object)
+		preview, err := i.preview(ctx, object, false)
 		if torn := apierrors.IsConflict(err) || (err == nil && preview.torn); !torn || try == conflictTries {
 			return preview, err
 		}
 	}
 }
 
-func (i Inspector) preview(ctx context.Context, object *Object) (Preview, error) {
+// Estimate is Preview for an account that may not dry-run. It cannot see what the API server would add or refuse.
+func (i Inspector) Estimate(ctx context.Context, object *Object) (Preview, error) {
+	preview, err := i.preview(ctx, object, true)
+	preview.Estimated = true
+	return preview, err
+}
+
+func (i Inspector) preview(ctx context.Context, object *Object, estimate bool) (Preview, error) {
 	current := &liveBody{view: i.w.View, ref: object.Ref, live: &kube.Live{}}
 	before, err := current.read(ctx)
 	if before == nil {
@@ -101,6 +110,11 @@ func (i Inspector) preview(ctx context.Context, object *Object) (Preview, error)
 		return i.asRecreated(preview, object, cmp.Or(err, immutableError(object.Ref, []string{"spec.clusterIP"})), stuck)
 	}
 	var after map[string]any
+	if estimate {
+		after, err = i.w.estimate(ctx, object, current)
+		preview.After = essence(after)
+		return preview, err
+	}
 	err = i.w.send(ctx, object, current, func(write kube.Write) (err error) {
 		if body, ok := write.Body.(map[string]any); ok {
 			// A dry run overwrites nothing, so it need not fail whenever a controller writes the object's status.

@@ -29,8 +29,9 @@ type Object struct {
 	// Bygone marks a former version from before the deployed revision. Helm looks at none of those.
 	Bygone bool
 
-	// absent remembers that the ownership check found no such object, which spares a second look.
-	absent bool
+	// absent and checked remember what the ownership check found, which spares a second look.
+	absent  bool
+	checked *kube.Live
 }
 
 // ManifestError says that a manifest holds something that is not an object.

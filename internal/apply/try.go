@@ -26,8 +26,8 @@ type Change struct {
 // Changes returns those of a checked manifest's objects that differ from how the deployed revision left them.
 func (t *Target) Changes(ctx context.Context, objects []*Object, deployed Applied) (changes []Change, err error) {
 	for _, object := range objects {
-		var live *kube.Live
-		if !object.absent {
+		live := object.checked
+		if live == nil && !object.absent {
 			if live, err = t.View.Confirmed(ctx, object.Ref); err != nil {
 				return nil, err
 			}

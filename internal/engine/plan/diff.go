@@ -5,6 +5,9 @@ import (
 	"slices"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
@@ -23,6 +26,8 @@ type Diff struct {
 	Kept    []apply.Keeping
 	// Refusals says, by object or hook, why the API server would refuse it.
 	Refusals map[kube.Ref]string
+	// Untried are the objects and hooks that the account may not dry-run.
+	Untried sets.Set[kube.Ref]
 	// NeedsRetry says that the release was rolled back from these inputs, and that only a retry would do this.
 	NeedsRetry bool
 	// Secrets holds all that is known to be secret, of these inputs and of the revisions before.
@@ -39,7 +44,7 @@ type ObjectDiff struct {
 
 // Diff asks the API server what a plan would change.
 func (pl *Planner) Diff(ctx context.Context, p *Plan) (_ *Diff, err error) {
-	diff := &Diff{Plan: p, Refusals: map[kube.Ref]string{}, NeedsRetry: pl.Seen.RolledBackFromInputs() && !pl.Seen.NeedsNewRevision()}
+	diff := &Diff{Plan: p, Refusals: map[kube.Ref]string{}, Untried: sets.New[kube.Ref](), NeedsRetry: pl.Seen.RolledBackFromInputs() && !pl.Seen.NeedsNewRevision()}
 	if diff.Values, err = pl.learnHistory(ctx); err != nil {
 		return nil, err
 	}
@@ -83,10 +88,10 @@ func (pl *Planner) diffDrift(ctx context.Context, diff *Diff) error {
 	// A Job that has run and gone is not made again.
 	objects := slices.DeleteFunc(slices.Clone(diff.Record.Objects), (*apply.Object).RunsToCompletion)
 	if diff.Journal != nil {
-		return diffObjects(ctx, diff, pl.Target.Inspector(objects, diff.Journal.Shared), objects)
+		return pl.diffObjects(ctx, diff, pl.Target.Inspector(objects, diff.Journal.Shared), objects)
 	}
 	// Adopting another tool's record hands over all that differs, and only makes what is missing.
-	err := diffObjects(ctx, diff, pl.Target.Inspector(objects, nil), objects)
+	err := pl.diffObjects(ctx, diff, pl.Target.Inspector(objects, nil), objects)
 	for i := range diff.Applied {
 		if object := &diff.Applied[i]; object.Live != nil {
 			object.After = object.Before
@@ -111,7 +116,7 @@ func (pl *Planner) diffChanges(ctx context.Context, diff *Diff) error {
 	}
 	diff.Kept = removal.Kept
 	objects := diff.Record.Objects
-	if err := diffObjects(ctx, diff, pl.Target.Previewer(objects, pl.Ledger.Former(diff.Number)), objects); err != nil {
+	if err := pl.diffObjects(ctx, diff, pl.Target.Previewer(objects, pl.Ledger.Former(diff.Number)), objects); err != nil {
 		return err
 	}
 	for i, object := range objects {
@@ -129,36 +134,56 @@ func (pl *Planner) diffChanges(ctx context.Context, diff *Diff) error {
 // addPreflight adds all that preflight would refuse, but for missing rights: who looks at a diff is often not who deploys.
 func (pl *Planner) addPreflight(ctx context.Context, diff *Diff) error {
 	t, err := pl.newTrial(ctx, diff.Plan)
-	if err == nil {
-		err = t.tryAll(ctx)
-	}
 	if err != nil {
 		return err
 	}
+	settled := sets.New[kube.Ref]()
+	for _, applied := range diff.Applied {
+		// A Job that has run, and what is on its way out, would be made anew, which the preview has not tried.
+		passed := applied.Live != nil && !applied.Live.Deleting && !applied.Recreated && !applied.Ref.RunsOnce() && diff.Refusals[applied.Ref] == ""
+		if passed || applied.Estimated {
+			settled.Insert(applied.Ref)
+		}
+	}
+	t.changes = slices.DeleteFunc(t.changes, func(change apply.Change) bool { return change.Exists && settled.Has(change.Object.Ref) })
+	if err := t.tryAll(ctx); err != nil {
+		return err
+	}
 	for _, refusal := range t.sortedRefusals() {
-		if !byRBAC.MatchString(refusal.Error()) {
+		if byRBAC.MatchString(refusal.Error()) {
+			diff.Untried.Insert(refusal.Ref)
+		} else {
 			diff.Refusals[refusal.Ref] = refusal.Error()
 		}
 	}
 	return nil
 }
 
-func diffObjects(ctx context.Context, diff *Diff, inspector apply.Inspector, objects []*apply.Object) error {
-	diff.Applied = make([]ObjectDiff, len(objects))
-	places := make(map[*apply.Object]int, len(objects))
-	for i, object := range objects {
-		places[object] = i
-	}
+func (pl *Planner) diffObjects(ctx context.Context, diff *Diff, inspector apply.Inspector, objects []*apply.Object) (err error) {
 	var mu sync.Mutex
-	return bound.Each(objects, func(object *apply.Object) error {
-		preview, err := inspector.Preview(ctx, object)
+	diff.Applied, err = bound.Map(objects, func(object *apply.Object) (ObjectDiff, error) {
+		preview, err := pl.previewOrEstimate(ctx, inspector, object)
 		mu.Lock()
 		defer mu.Unlock()
-		diff.Applied[places[object]] = ObjectDiff{Ref: object.Ref, Preview: preview}
-		if !apply.IsRefused(err) {
-			return err
+		if preview.Estimated && preview.Live != nil {
+			diff.Untried.Insert(object.Ref)
 		}
-		diff.Refusals[object.Ref] = err.Error()
-		return nil
+		if apply.IsRefused(err) {
+			diff.Refusals[object.Ref], err = err.Error(), nil
+		}
+		return ObjectDiff{Ref: object.Ref, Preview: preview}, err
 	})
+	return err
+}
+
+// previewOrEstimate asks for the right first: the answer serves a whole kind, where each denied dry run takes several requests.
+func (pl *Planner) previewOrEstimate(ctx context.Context, inspector apply.Inspector, object *apply.Object) (apply.Preview, error) {
+	if allowed, err := pl.View.MayChange(ctx, object.Ref); err == nil && !allowed {
+		return inspector.Estimate(ctx, object)
+	}
+	preview, err := inspector.Preview(ctx, object)
+	if apierrors.IsForbidden(err) && byRBAC.MatchString(err.Error()) {
+		return inspector.Estimate(ctx, object)
+	}
+	return preview, err
 }
