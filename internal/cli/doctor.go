@@ -32,7 +32,8 @@ func newDoctorCommand() *cobra.Command {
 hook, touches no workload, and leaves a release alone while an operation on it is live.
 
 The exit code is 0 with no findings, 1 with findings, and 2 after an error.
-With --fix it is 1 only if something is left that makes helm upgrade fail.`,
+With --fix it is 1 only if something is left that makes helm upgrade fail, so it can
+precede helm upgrade --install also when the release does not exist yet.`,
 		Example: `  windvane doctor -A
 
   # "another operation is in progress", and you know that the Helm process is dead
@@ -73,7 +74,7 @@ func (f *doctorFlags) doctor(cmd *cobra.Command, args []string) (err error) {
 	report, err := d.Examine(ctx, scope)
 	if err != nil {
 		return err
-	} else if report.Examined == 0 && scope.Name != "" {
+	} else if report.Examined == 0 && scope.Name != "" && !f.fix { // with --fix it may be about to be installed
 		return fmt.Errorf("release %q %w in %s", scope.Name, subject.ErrNotFound, where)
 	}
 	report.Aim = c.aim
