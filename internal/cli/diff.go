@@ -1,87 +1,113 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
-	"strings"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/openapi3"
 
 	"github.com/windvane-dev/windvane/internal/cli/diff"
+	"github.com/windvane-dev/windvane/internal/cli/progress"
 	"github.com/windvane-dev/windvane/internal/cli/term"
+	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
-	"github.com/windvane-dev/windvane/internal/source"
+	"github.com/windvane-dev/windvane/internal/frontend/flux"
+	"github.com/windvane-dev/windvane/internal/frontend/release"
+	"github.com/windvane-dev/windvane/internal/frontend/watches"
+	"github.com/windvane-dev/windvane/internal/render"
 )
 
+type diffFlags struct {
+	deployFlags
+	// forFiles are the flags that say how the controllers of the files' objects are set up.
+	forFiles                    *pflag.FlagSet
+	watchesFile, artifactServer string
+	flux                        fluxOptions
+}
+
 func newDiffCommand() *cobra.Command {
-	var f deployFlags
+	f := diffFlags{forFiles: pflag.NewFlagSet("", pflag.ContinueOnError)}
 	cmd := &cobra.Command{
-		Use:   "diff (RELEASE CHART | FILE)",
-		Short: "Show what a deploy, or applying a Release, would do",
+		Use:   "diff (RELEASE CHART | PATH)",
+		Short: "Show what a deploy, or applying some files, would do",
 		Long: `Show what would be created, changed, pruned and kept, and which hooks would run. Nothing is written.
 
-It takes the arguments of deploy, or a FILE of Release objects (- for standard input).
-Those, and the file's Secrets and ConfigMaps, count as they would be after kubectl apply.
-Objects are compared as they are in the cluster, so drift shows too. Secrets are masked.
+It takes the arguments of deploy, or a PATH: a file, a directory, or - for standard input. There it finds
+Releases, HelmReleases and, with --watches-file, an operator's own objects. Those, and the Secrets,
+ConfigMaps and Flux sources beside them, count as they would be after kubectl apply.
 
-The exit code is 0 if nothing would change, 1 if something would, and 2 after an error.`,
+Objects are compared as they are in the cluster, so drift shows too. Secrets are masked.
+Rights to read are enough, if they cover the Secrets that hold Helm's records.
+
+The exit code is 0 if nothing would change, 1 if something would, and 2 after an error with any release.`,
 		Example: `  windvane diff shop ./chart -n prod -f prod.yaml --set tag=v2
-  windvane diff release.yaml`,
+  windvane diff clusters/prod -o markdown > comment.md
+  kubectl kustomize overlays/prod | windvane diff -`,
 		Args:        cobra.RangeArgs(1, 2),
 		Annotations: map[string]string{findingsAnnotation: ""},
 		RunE:        f.diff,
 	}
 	f.bind(cmd)
+	f.output.allowMarkdown(cmd)
+	f.forFiles.StringVar(&f.watchesFile, "watches-file", "", "with PATH, also preview the kinds in this operator-sdk watches.yaml")
+	f.forFiles.StringVar(&f.artifactServer, "source-controller", "", "with PATH, the URL at which Flux's source-controller can be reached, for charts that only it can build")
+	f.forFiles.StringSliceVar(&f.flux.gates, "feature-gates", nil, "with PATH, the feature gates of the controller of HelmReleases, as NAME=true")
+	cmd.Flags().AddFlagSet(f.forFiles)
 	return cmd
 }
 
-func (f *deployFlags) diff(cmd *cobra.Command, args []string) error {
+func (f *diffFlags) diff(cmd *cobra.Command, args []string) error {
 	c, err := f.connect(cmd.Context())
 	if err != nil {
 		return err
 	}
-	var reports []*diff.Report
+	var result *diff.Result
 	if len(args) == 1 {
-		reports, err = c.previewFile(cmd, args[0])
+		result, err = f.previewFiles(cmd, c, args[0])
 	} else {
-		reports = make([]*diff.Report, 1)
-		reports[0], err = f.preview(cmd, c, args[0], args[1])
+		result, err = f.previewChart(cmd, c, args[0], args[1])
 	}
 	if err != nil {
 		return err
 	}
-	if err := f.output.printReports(cmd, reports...); err != nil {
+	if err := f.output.printDiff(cmd, result); err != nil || result.State == diff.Unchanged {
 		return err
-	} else if slices.ContainsFunc(reports, (*diff.Report).Differs) {
-		return &exitError{code: 1}
 	}
-	return nil
+	return &exitError{code: 1}
 }
 
-// diffs is the result of diff and of deploy --dry-run.
-type diffs struct {
-	Releases []*diff.Report `json:"releases"`
-}
-
-func (d diffs) Text(out term.Stream) string {
-	texts := make([]string, len(d.Releases))
-	for i, report := range d.Releases {
-		texts[i] = report.Text(out)
-	}
-	return strings.Join(texts, "\n")
-}
-
-// printReports returns an error if a change would be refused.
 func (f *format) printReports(cmd *cobra.Command, reports ...*diff.Report) error {
-	if err := f.print(cmd, diffs{reports}); err != nil || !slices.ContainsFunc(reports, (*diff.Report).Refused) {
+	return f.printDiff(cmd, diff.NewResult(reports, nil))
+}
+
+// printDiff returns an error if a release has no preview, or a change would be refused.
+func (f *format) printDiff(cmd *cobra.Command, result *diff.Result) error {
+	if err := f.print(cmd, result); err != nil || result.State != diff.Failed {
 		return err
+	}
+	if i := slices.IndexFunc(result.Releases, func(report *diff.Report) bool { return report.Error != "" }); i >= 0 {
+		first := result.Releases[i]
+		return fmt.Errorf("%s: %s", cmp.Or(first.Name, first.File), first.Error)
 	}
 	return errors.New("the API server would refuse a change")
+}
+
+func (f *diffFlags) previewChart(cmd *cobra.Command, c *connection, name, chart string) (*diff.Result, error) {
+	if names := given(f.forFiles); len(names) > 0 {
+		return nil, fmt.Errorf("%s needs a PATH of objects, and not RELEASE and CHART", names[0])
+	}
+	report, err := f.preview(cmd, c, name, chart)
+	if err != nil {
+		return nil, err
+	}
+	return diff.NewResult([]*diff.Report{report}, nil), nil
 }
 
 func (f *deployFlags) preview(cmd *cobra.Command, c *connection, name, chart string) (*diff.Report, error) {
@@ -103,44 +129,80 @@ func (c *connection) preview(ctx context.Context, desired *intent.Desired) (*dif
 	return diff.New(desired.Release, preview)
 }
 
-func (c *connection) previewFile(cmd *cobra.Command, path string) (reports []*diff.Report, err error) {
+func (f *diffFlags) previewFiles(cmd *cobra.Command, c *connection, path string) (_ *diff.Result, err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if !IsConnectionFlag(flag) && flag.Name != "output" {
+		if !IsConnectionFlag(flag) && flag.Name != "output" && f.forFiles.Lookup(flag.Name) == nil {
 			err = fmt.Errorf("--%s needs RELEASE and CHART; a file of Releases says everything itself", flag.Name)
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	var text []byte
-	if path == "-" {
-		text, err = io.ReadAll(cmd.InOrStdin())
-	} else {
-		text, err = os.ReadFile(path)
+	previewer := &diff.Previewer{
+		Client: c.Client, Engine: engine.New(render.Interruptible(render.NewInProcess())), Namespace: c.namespace, ArtifactServer: f.artifactServer,
 	}
+	if previewer.Kinds, err = f.kinds(c); err != nil {
+		return nil, err
+	}
+	files, err := readFiles(cmd, path)
 	if err != nil {
-		return nil, fmt.Errorf("diff takes RELEASE and CHART, or a file of Releases: %w", err)
+		return nil, fmt.Errorf("diff takes RELEASE and CHART, or a file or directory of objects: %w", err)
 	}
-	file, err := diff.ParseFile(text, c.namespace)
+	progress.From(cmd.Context()).Doing("rendering the charts, and comparing them with the cluster")
+	reports, err := previewer.Preview(cmd.Context(), files)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	} else if len(file.Releases) == 0 {
-		return nil, fmt.Errorf("%s holds no Release of windvane.dev", path)
+		return nil, err
+	} else if len(reports) == 0 {
+		return nil, fmt.Errorf("%s holds no Release of windvane.dev and no HelmRelease. An operator's own kinds need --watches-file", path)
 	}
-	for _, warning := range file.Warnings() {
+	for _, report := range reports {
+		report.Error = c.aim.Within(report.Error)
+	}
+	for _, warning := range files.Warnings {
 		cmd.PrintErrln(term.NewStream(cmd.ErrOrStderr()).Paint(term.Yellow, "Warning: "+warning))
 	}
-	ctx, fetcher := cmd.Context(), source.NewFetcher(source.FetcherOptions{})
-	for _, release := range file.Releases {
-		desired, err := file.Describe(ctx, c.Client, fetcher, release)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", release.Ref.Name, err)
-		}
-		report, err := c.preview(ctx, desired)
+	return diff.NewResult(reports, files.Warnings), nil
+}
+
+func readFiles(cmd *cobra.Command, path string) (*diff.Files, error) {
+	if path != "-" {
+		return diff.ReadPath(path)
+	}
+	read := make(chan *diff.Files, 1)
+	go func() { read <- diff.ReadStream("standard input", cmd.InOrStdin()) }()
+	select {
+	case files := <-read:
+		return files, nil
+	case <-cmd.Context().Done(): // no signal ends a read
+		return nil, cmd.Context().Err()
+	}
+}
+
+// kinds returns those whose objects stand for releases.
+func (f *diffFlags) kinds(c *connection) ([]diff.Kind, error) {
+	f.flux.Gates.ExternalArtifact = true
+	if err := f.flux.readGates(logr.Discard()); err != nil {
+		return nil, err
+	}
+	kinds := []diff.Kind{{FrontEnd: release.FrontEnd{}}, {FrontEnd: flux.ForPreview(f.flux.Options)}}
+	if f.watchesFile == "" {
+		return kinds, nil
+	}
+	list, err := watches.Load(f.watchesFile)
+	if err != nil {
+		return nil, err
+	}
+	published, err := discovery.NewDiscoveryClientForConfig(c.config)
+	if err != nil {
+		return nil, err
+	}
+	for i := range list {
+		watch := &list[i]
+		front, err := watch.ForPreview(c.Client, c.namespace)
 		if err != nil {
 			return nil, err
 		}
-		reports = append(reports, report)
+		kinds = append(kinds, diff.Kind{FrontEnd: front, Selector: watch.Selector, Schema: diff.PublishedSchema(openapi3.NewRoot(published.OpenAPIV3()), watch.Kind)})
 	}
-	return reports, nil
+	return kinds, nil
 }

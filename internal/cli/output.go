@@ -20,6 +20,8 @@ const (
 	formatText format = "text"
 	formatJSON format = "json"
 	formatYAML format = "yaml"
+	// formatMarkdown is for the commands that allow it.
+	formatMarkdown format = "markdown"
 )
 
 func (f *format) bind(cmd *cobra.Command) {
@@ -42,26 +44,61 @@ func (f *format) Set(value string) error {
 	return nil
 }
 
+// formatOrMarkdown is the value of -o for a command whose result is a comment too.
+type formatOrMarkdown format
+
+func (f *format) allowMarkdown(cmd *cobra.Command) {
+	flag := cmd.Flags().Lookup("output")
+	flag.Value, flag.Usage = (*formatOrMarkdown)(f), "text, json, yaml, or markdown for a comment on a pull request"
+}
+
+func (f *formatOrMarkdown) String() string { return string(*f) }
+
+func (*formatOrMarkdown) Type() string { return "format" }
+
+func (f *formatOrMarkdown) Set(value string) error {
+	if format(value) == formatMarkdown {
+		*f = formatOrMarkdown(value)
+	} else if (*format)(f).Set(value) != nil {
+		return errors.New("it must be text, json, yaml or markdown")
+	}
+	return nil
+}
+
+// comment is a result that has a form for -o markdown.
+type comment interface{ Markdown() string }
+
 // result is what a command writes to standard output.
 type result interface {
 	// Text returns it for people; out says how.
 	Text(out term.Stream) string
 }
 
-func (f *format) print(cmd *cobra.Command, r result) (err error) {
+func (f *format) print(cmd *cobra.Command, r result) error {
 	progress.From(cmd.Context()).Close() // both streams may lead to one place
+	if results, ok := cmd.Context().Value(resultsKey{}).(*results); ok {
+		results.Lock()
+		defer results.Unlock()
+		results.printed = true
+	}
+	return f.write(cmd.OutOrStdout(), r)
+}
+
+func (f *format) write(out io.Writer, r result) (err error) {
 	var text []byte
-	switch *f {
-	case formatJSON:
+	switch asComment, isComment := r.(comment); {
+	case *f == formatMarkdown && isComment:
+		text = []byte(asComment.Markdown())
+	case *f == formatJSON:
 		text, err = json.MarshalIndent(r, "", "  ")
 		text = append(text, '\n')
-	case formatYAML:
+	case *f == formatYAML:
 		text, err = yaml.Marshal(r)
 	default:
-		text = []byte(r.Text(term.NewStream(cmd.OutOrStdout())))
+		text = []byte(r.Text(term.NewStream(out)))
 	}
 	if err == nil {
-		_, err = cmd.OutOrStdout().Write(text)
+		_, err = out.Write(text)
 	}
 	return err
 }

@@ -2,14 +2,11 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -21,10 +18,7 @@ import (
 // Main runs the command line, and returns the exit code.
 func Main() int {
 	log.SetOutput(io.Discard) // Helm's library prints values there
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	cmd, err := NewCommand().ExecuteContextC(ctx)
+	cmd, err := execute(NewCommand(), os.Args[1:])
 	if err == nil {
 		return 0
 	}

@@ -104,18 +104,6 @@ type Inputs struct {
 
 func (p *Pass) inputs() Inputs { return Inputs{p.Object.GetNamespace(), p.Data} }
 
-// DirectInputs returns Inputs that ask the API server each time, for a command.
-func DirectInputs(client *kube.Client, namespace string) Inputs {
-	return Inputs{namespace, func(ctx context.Context, kind schema.GroupVersionKind, name string) (map[string][]byte, error) {
-		ref := kube.NewRef(kind, namespace, name)
-		live, data, err := readData(ctx, client, ref)
-		if live == nil && err == nil {
-			err = fmt.Errorf("%s %w", ref, ErrNoSuchInput)
-		}
-		return data, err
-	}}
-}
-
 func (p *Pass) sweepInputs() {
 	maps.DeleteFunc(p.state.inputs, func(_ kube.Ref, in *input) bool {
 		defer func() { in.used = false }()

@@ -34,6 +34,32 @@ func (f *Fetcher) fromRegistry(ctx context.Context, c *client, q query, since ti
 	return found, err
 }
 
+// Resolve returns the tag and the manifest's digest that ref leads to in a registry. A given tag is taken in place of ref's version.
+func (f *Fetcher) Resolve(ctx context.Context, ref Ref, tag string) (_, digest string, err error) {
+	q, err := ref.parse()
+	if err != nil {
+		return "", "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, f.options.Timeout)
+	defer cancel()
+	_, err = f.withClient(ctx, q.base, q.Auth, func(c *client) (result, error) {
+		return result{}, c.withRepository(q, func(repository *remote.Repository) (err error) {
+			if tag == "" {
+				if tag, _, err = f.chooseReference(ctx, repository, q, time.Now().Add(-q.MaxAge), q.versions.pick); err != nil {
+					return err
+				}
+			}
+			descriptor, err := repository.Resolve(ctx, tag)
+			digest = descriptor.Digest.String()
+			return err
+		})
+	})
+	if err != nil {
+		return "", "", fmt.Errorf("%s: %w", q, err)
+	}
+	return tag, digest, nil
+}
+
 // withRepository runs use on the chart's repository in a registry. One on loopback may speak plain HTTP.
 func (c *client) withRepository(q query, use func(*remote.Repository) error) error {
 	reference := registry.Reference{Registry: q.base.Host, Repository: strings.TrimPrefix(q.base.Path+"/"+q.Name, "/")}

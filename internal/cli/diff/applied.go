@@ -17,22 +17,24 @@ import (
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
-// applied returns an object of the file, as JSON, as it would be after `kubectl apply`. That drops nulls, and keeps what
-// others have added. Of an object that kubectl has never applied, or that may not be read, only the file counts.
+// applied returns an object of the files, as JSON, as it would be after `kubectl apply`. That drops nulls, and keeps what
+// others have added. Of an object that kubectl has never applied, only the identity and the status are kept.
 func applied(ctx context.Context, client *kube.Client, object *apply.Object) ([]byte, error) {
-	wanted, err := json.Marshal(withoutNulls(object.Body))
-	if err != nil {
-		return nil, err
-	}
 	var live unstructured.Unstructured
 	if _, err := client.Get(ctx, object.Ref, &live.Object); err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
 	last := live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]
 	if last == "" {
-		return wanted, nil
+		var fresh unstructured.Unstructured
+		fresh.Object, _ = withoutNulls(object.Body).(map[string]any)
+		fresh.SetUID(live.GetUID())
+		fresh.SetGeneration(live.GetGeneration())
+		fresh.Object["status"] = live.Object["status"]
+		return json.Marshal(fresh.Object)
 	}
-	if wanted, err = json.Marshal(object.Body); err != nil {
+	wanted, err := json.Marshal(object.Body)
+	if err != nil {
 		return nil, err
 	}
 	current, err := json.Marshal(live.Object)

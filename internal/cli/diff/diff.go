@@ -1,4 +1,4 @@
-// Package diff turns a plan's diff into a report that holds no secret.
+// Package diff previews releases, from a chart or from files of objects, in reports that hold no secret.
 package diff
 
 import (
@@ -28,6 +28,13 @@ const (
 type Report struct {
 	Name      string `json:"name"`
 	Namespace string `json:"namespace"`
+	// Object stands for the release, and File holds it. Of a file that cannot be read, there is only File and Error.
+	Object string `json:"object,omitempty"`
+	File   string `json:"file,omitempty"`
+	// Remote says that the release is in another cluster than its object.
+	Remote bool `json:"remote,omitempty"`
+	// Error is why there is no preview.
+	Error string `json:"error,omitempty"`
 	// Action is empty if no revision would be made or carried on.
 	Action   record.Action `json:"action,omitempty"`
 	Revision int           `json:"revision"`
@@ -37,6 +44,8 @@ type Report struct {
 	Objects    []Object `json:"objects"`
 	Unchanged  int      `json:"unchanged"`
 	Hooks      []Hook   `json:"hooks"`
+	// Untried counts the objects and hooks that the account may not dry-run.
+	Untried int `json:"untried,omitempty"`
 	// Warnings say what was left unchecked.
 	Warnings []string `json:"warnings,omitempty"`
 
@@ -72,7 +81,7 @@ type Hook struct {
 func New(release kube.Release, preview *plan.Diff) (*Report, error) {
 	r := &Report{
 		Name: release.Name, Namespace: release.Namespace, Action: preview.Action, Revision: preview.Number, Resumes: preview.Recorded != nil && preview.Action != "",
-		NeedsRetry: preview.NeedsRetry, Objects: []Object{}, Hooks: []Hook{}, Warnings: preview.Warnings,
+		NeedsRetry: preview.NeedsRetry, Objects: []Object{}, Hooks: []Hook{}, Warnings: preview.Warnings, Untried: len(preview.Untried),
 	}
 	masker := newMasker(preview)
 	r.refusals = map[kube.Ref]string{}
@@ -145,29 +154,51 @@ func (r *Report) addApplied(applied *plan.ObjectDiff, masker *masker) error {
 // Differs reports whether a deploy would change anything, if only by making a revision.
 func (r *Report) Differs() bool { return r.Action != "" || len(r.Objects) > 0 }
 
-// Refused reports whether the API server would refuse a change.
-func (r *Report) Refused() bool {
-	return slices.ContainsFunc(r.Objects, func(o Object) bool { return o.Refusal != "" }) ||
+// Failed reports whether there is no preview, or the API server would refuse a change.
+func (r *Report) Failed() bool {
+	return r.Error != "" || slices.ContainsFunc(r.Objects, func(o Object) bool { return o.Refusal != "" }) ||
 		slices.ContainsFunc(r.Hooks, func(h Hook) bool { return h.Refusal != "" })
 }
 
+const untriedNote = "This account may not dry-run some objects, so those were compared with the record and the live ones. " +
+	"New defaults, admission and refusals do not show."
+
 // Text returns the diffs, the hooks and a summary.
 func (r *Report) Text(out term.Stream) string {
+	if r.Error != "" {
+		return out.Paint(term.Red, strings.TrimPrefix(r.Object+" in "+r.File, " in ")+": cannot be previewed: "+r.Error) + "\n"
+	}
+	notes := ""
+	for _, warning := range r.Warnings {
+		notes += out.Paint(term.Faint, warning) + "\n"
+	}
+	if r.Untried > 0 {
+		notes += out.Paint(term.Faint, untriedNote) + "\n"
+	}
+	if !r.Differs() {
+		return notes + out.Paint(term.Plain, fmt.Sprintf("%s: no changes. Revision %d is deployed with these inputs.\n", r.Name, r.Revision))
+	}
+	return strings.TrimLeft(strings.TrimRight(r.changes(out), "\n")+"\n\n", "\n") + notes + out.Paint(term.Bold, r.Name+": "+r.summary()) + "\n"
+}
+
+// changes returns the diffs and the hooks.
+func (r *Report) changes(out term.Stream) string {
 	var text strings.Builder
-	counts := map[string]int{}
 	for i := range r.Objects {
-		counts[r.Objects[i].Action]++
 		text.WriteString(r.Objects[i].text(out))
 	}
 	for _, hook := range r.Hooks {
 		text.WriteString(out.Paint(term.Bold, fmt.Sprintf("run %s hook %s", hook.Event, hook.Object)) + "\n")
 		text.WriteString(refusalText(out, hook.Refusal))
 	}
-	for _, warning := range r.Warnings {
-		text.WriteString(out.Paint(term.Faint, warning) + "\n")
-	}
-	if !r.Differs() {
-		return fmt.Sprintf("%s: no changes. Revision %d is deployed with these inputs.\n", r.Name, r.Revision)
+	return text.String()
+}
+
+// summary completes a sentence about the release. It holds no text of anyone else's.
+func (r *Report) summary() string {
+	counts := map[string]int{}
+	for i := range r.Objects {
+		counts[r.Objects[i].Action]++
 	}
 	what := fmt.Sprintf("would %s, as revision %d", r.Action, r.Revision)
 	switch {
@@ -178,9 +209,11 @@ func (r *Report) Text(out term.Stream) string {
 	case r.Action == "":
 		what = fmt.Sprintf("would correct drift from revision %d", r.Revision)
 	}
-	summary := fmt.Sprintf("%s: %s: %d to create, %d to change, %d to prune, %d to keep, %d unchanged.", r.Name, what,
+	if r.Remote {
+		what += ", in another cluster"
+	}
+	return fmt.Sprintf("%s: %d to create, %d to change, %d to prune, %d to keep, %d unchanged.", what,
 		counts[create], counts[change], counts[prune], counts[keep], r.Unchanged)
-	return strings.TrimLeft(strings.TrimRight(text.String(), "\n")+"\n\n", "\n") + out.Paint(term.Bold, summary) + "\n"
 }
 
 func (o *Object) text(out term.Stream) string {

@@ -3,7 +3,6 @@ package diff
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,16 +13,13 @@ import (
 	"github.com/windvane-dev/windvane/internal/redact"
 )
 
-// secretKey matches the keys of values that are secret wherever they end up.
-var secretKey = regexp.MustCompile(`(?i)(password|passwd|passphrase|token|(api|secret|private|access|license|encryption)[_-]?key|(client|jwt|cookie|webhook)[_-]?secret)$`)
-
 type masker struct{ secrets redact.Set }
 
 func newMasker(preview *plan.Diff) *masker {
 	m := &masker{*preview.Secrets}
 	for _, values := range preview.Values {
 		visit(values, "", func(key string, leaf any) any {
-			if secretKey.MatchString(key) {
+			if redact.IsSecretKey(key) {
 				m.secrets.AddValues(leaf)
 			}
 			return leaf

@@ -14,6 +14,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/engine/rules"
+	"github.com/windvane-dev/windvane/internal/frontend/fluxsource"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/redact"
 )
@@ -80,7 +81,7 @@ func (c conditions) reportReady(verdict intent.Verdict, tests intent.TestMode) {
 		c.set(meta.ReadyCondition, metav1.ConditionTrue, success.Reason, success.Message)
 	case verdict.Condition == intent.Ready:
 		c.set(meta.ReadyCondition, metav1.ConditionTrue, meta.SucceededReason, verdict.Message)
-	case verdict.Condition == intent.Working && verdict.Reason != intent.ReasonDependencyNotReady && verdict.Reason != reasonSourceNotReady:
+	case verdict.Condition == intent.Working && verdict.Reason != intent.ReasonDependencyNotReady && verdict.Reason != fluxsource.ReasonNotReady:
 		// The flux CLI waits on Unknown, and gives up on False.
 		c.set(meta.ReadyCondition, metav1.ConditionUnknown, meta.ProgressingReason, verdict.Message)
 	default:

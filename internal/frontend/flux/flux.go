@@ -76,6 +76,9 @@ func Serve(rt *controller.Runtime, options Options, loop controller.Options) err
 	return f.sources.watch(c, options.Gates.ExternalArtifact)
 }
 
+// ForPreview returns the front end for a controller.Previewer.
+func ForPreview(options Options) controller.FrontEnd { return &frontEnd{Options: options} }
+
 type frontEnd struct {
 	Options
 	sources *sources
@@ -137,7 +140,9 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	case invalid != nil:
 		pass.Invalid(invalid)
 	default:
-		f.yieldToRivals(ctx, pass)
+		if pass.Preview == nil {
+			f.yieldToRivals(ctx, pass)
+		}
 		f.useChart(ctx, pass)
 		useValues(ctx, pass)
 		pass.AwaitDependencies(ctx, f.readinessFor(hr))

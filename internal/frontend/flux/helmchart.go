@@ -16,6 +16,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/frontend/fluxsource"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -65,7 +66,7 @@ func hasAll(got, wanted map[string]string) bool {
 
 // keepHelmChart makes the HelmChart that spec.chart describes, and deletes one that the spec has left.
 // It returns no obstacle once the cache shows the HelmChart as it should be.
-func (f *frontEnd) keepHelmChart(ctx context.Context, pass *controller.Pass, key sourceKey) *intent.Obstacle {
+func (f *frontEnd) keepHelmChart(ctx context.Context, pass *controller.Pass, key fluxsource.Key) *intent.Obstacle {
 	hr, known := asHelmRelease(pass.Object), controller.Remember[memory](pass)
 	failed := func(err error) *intent.Obstacle {
 		return &intent.Obstacle{Reason: helmv2.ArtifactFailedReason, Message: err.Error() + ".", Stalled: kube.IsRefusal(err), Retry: retryPause}
@@ -101,7 +102,7 @@ func (f *frontEnd) keepHelmChart(ctx context.Context, pass *controller.Pass, key
 	}
 	known.templateGeneration = hr.Generation
 	if live.ResourceVersion != cached.ResourceVersion {
-		return sourceNotReady(key, sourceProblem(false, nil, nil))
+		return key.Outdated()
 	}
 	return nil
 }

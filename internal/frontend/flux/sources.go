@@ -16,15 +16,8 @@ import (
 	crsource "sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/windvane-dev/windvane/internal/controller"
+	"github.com/windvane-dev/windvane/internal/frontend/fluxsource"
 )
-
-// sourceKey names an object of source-controller's.
-type sourceKey struct {
-	kind string
-	types.NamespacedName
-}
-
-func (k sourceKey) String() string { return k.kind + " " + k.NamespacedName.String() }
 
 // sources reads source-controller's objects from the cache, and wakes their readers when they change.
 type sources struct {
@@ -32,11 +25,11 @@ type sources struct {
 
 	mu sync.Mutex
 	// readers are woken once: the pass that follows reads again.
-	readers map[sourceKey]map[types.NamespacedName]func()
+	readers map[fluxsource.Key]map[types.NamespacedName]func()
 }
 
 func newSources(from cache.Cache) *sources {
-	return &sources{cache: from, readers: map[sourceKey]map[types.NamespacedName]func(){}}
+	return &sources{cache: from, readers: map[fluxsource.Key]map[types.NamespacedName]func(){}}
 }
 
 func (s *sources) watch(c crcontroller.Controller, external bool) error {
@@ -58,7 +51,7 @@ func (s *sources) watch(c crcontroller.Controller, external bool) error {
 }
 
 func (s *sources) changed(kind string, object client.Object) {
-	key := sourceKey{kind, client.ObjectKeyFromObject(object)}
+	key := fluxsource.NewKey(kind, object.GetNamespace(), object.GetName())
 	s.mu.Lock()
 	readers := s.readers[key]
 	delete(s.readers, key)
@@ -69,7 +62,7 @@ func (s *sources) changed(kind string, object client.Object) {
 }
 
 // read fills into, which then shares memory with the cache.
-func (s *sources) read(ctx context.Context, pass *controller.Pass, key sourceKey, into client.Object) error {
+func (s *sources) read(ctx context.Context, pass *controller.Pass, key fluxsource.Key, into client.Object) error {
 	s.mu.Lock()
 	if s.readers[key] == nil {
 		s.readers[key] = map[types.NamespacedName]func(){}

@@ -18,6 +18,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/frontend/ownkind"
+	"github.com/windvane-dev/windvane/internal/kube"
 )
 
 // Options are what the flags say of all watches.
@@ -60,6 +61,12 @@ func Serve(rt *controller.Runtime, watches []Watch, opts Options) error {
 		}
 	}
 	return nil
+}
+
+// ForPreview returns the watch's front end for a controller.Previewer. namespace holds the releases of cluster-scoped objects.
+func (w *Watch) ForPreview(client *kube.Client, namespace string) (controller.FrontEnd, error) {
+	config, err := w.config(Options{Selector: labels.Everything(), Namespace: namespace})
+	return ownkind.ForPreview(config, client), err
 }
 
 func (w *Watch) config(opts Options) (ownkind.Config, error) {

@@ -26,6 +26,7 @@ func CRDs() string {
 	for _, kind := range [][4]string{
 		{helmGroup, "v2", "HelmRelease", "helmreleases"}, {sourceGroup, "v1", "HelmChart", "helmcharts"},
 		{sourceGroup, "v1", "OCIRepository", "ocirepositories"}, {sourceGroup, "v1", "ExternalArtifact", "externalartifacts"},
+		{sourceGroup, "v1", "HelmRepository", "helmrepositories"},
 	} {
 		fmt.Fprintf(&text, `---
 apiVersion: apiextensions.k8s.io/v1
