@@ -51,6 +51,7 @@ The exit code is 0 if all can be taken over as it runs, 1 if something cannot, a
 	flags.BoolVarP(&f.all, "all-namespaces", "A", false, "import the releases of every namespace")
 	flags.StringArrayVar(&f.repos, "repo", nil, "URL of a repository or registry to look for charts in, before those of helm repo list; can be repeated")
 	flags.StringVar(&f.ServiceAccount, "service-account", "", "the account that the Releases act as, unless a HelmRelease names one")
+	flags.BoolVar(&f.RBAC, "rbac", false, "give each Release that names no account one of its own, with the least rights for its chart")
 	flags.StringVar(&f.dir, "dir", ".", "directory for the files that hold secrets")
 	flags.BoolVar(&f.showSecrets, "show-secrets", false, "print the Secrets with the Releases, and write no file of them")
 	return cmd
@@ -61,6 +62,9 @@ var repoURL = regexp.MustCompile(`^(https?|oci)://[^/\s]`)
 func (f *importFlags) check(args []string) error {
 	if len(args) > 0 && f.all {
 		return errors.New("one release needs its namespace, not --all-namespaces")
+	}
+	if f.RBAC && f.ServiceAccount != "" {
+		return errors.New("--rbac makes an account for each Release, and --service-account names one for all: choose one")
 	}
 	for _, name := range args {
 		if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {

@@ -44,3 +44,25 @@ func LooksSecret(text string) bool {
 	}
 	return secretText.MatchString(text)
 }
+
+// AddLikely adds those of a chart's values that are likely to be secret, by their key or their form.
+func (s *Set) AddLikely(values any) {
+	switch value := values.(type) {
+	case map[string]any:
+		for key, inner := range value {
+			if IsLikelySecretKey(key) {
+				s.AddValues(inner)
+			} else {
+				s.AddLikely(inner)
+			}
+		}
+	case []any:
+		for _, item := range value {
+			s.AddLikely(item)
+		}
+	case string:
+		if LooksSecret(value) {
+			s.Add(value)
+		}
+	}
+}

@@ -93,7 +93,7 @@ func TestWhatHelmInstalledIsTakenOverAsItRuns(t *testing.T) {
 
 	p := s.NewProxy("")
 	refusal := p.On(proxy.Writes, proxy.Fail(http.StatusTeapot))
-	out := scenario{s.Through(p), t}.windvane(0, "import")
+	out := scenario{s.Through(p), t}.windvane(0, "import", "--rbac")
 	s.Must(harness.Equal(refusal.Hits(), 0))
 	secrets := []string{"carpe-diem-7", "hunter2-pass", "t0ken-in-env", "in-the-url"}
 	s.wantNotIn(out.stdout+out.stderr, append(secrets, "gone")...)
@@ -105,12 +105,12 @@ func TestWhatHelmInstalledIsTakenOverAsItRuns(t *testing.T) {
 	s.Must(harness.Equal(info.Mode().Perm(), 0o600))
 	s.wantIn(s.windvane(0, "import", "four", "--show-secrets").stdout, secrets...)
 
-	s.Must(harness.Equal(s.windvane(0, "import").stdout, out.stdout))
+	s.Must(harness.Equal(s.windvane(0, "import", "--rbac").stdout, out.stdout))
 	s.WriteFile("three.secrets.yaml", "mine")
 	s.wantIn(s.windvane(2, "import", "three").stderr, "three.secrets.yaml exists")
 	s.Must(harness.Equal(s.read("three.secrets.yaml"), "mine"))
 
-	s.StartController()
+	s.StartControllerWith(harness.ControllerOptions{Untrusted: true})
 	s.takeOver(s.read(file)+out.stdout, "three", "four")
 	again := s.windvane(0, "import")
 	s.Must(harness.Equal(again.stdout, ""))

@@ -83,6 +83,7 @@ func (im *importer) plan(ctx context.Context, d *draft, object *v1alpha1.Release
 	}
 	defer pass.Target.Watcher.Close()
 	desired := &pass.Desired
+	d.inputs = &intent.Desired{Chart: desired.Chart, Values: desired.Values}
 	repairs := desired.Drift == intent.CorrectDrift
 	desired.Drift, desired.SkipPreflight = intent.IgnoreDrift, true // spares a dry run of each object
 	if hr := d.helmRelease; hr != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/cli/helmargs"
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/redact"
@@ -31,6 +32,8 @@ type Options struct {
 	Repositories []helmargs.Repository
 	// ServiceAccount is named in each Release, unless a HelmRelease names its own.
 	ServiceAccount string
+	// RBAC adds, for each Release that names no account, one with the least rights for what is deployed.
+	RBAC bool
 	// Progress is told how many releases are done.
 	Progress func(done, total int)
 }
@@ -42,6 +45,8 @@ type Entry struct {
 	Release *v1alpha1.Release
 	// Companions are the other objects that the Release needs, apart from Secret.
 	Companions []any
+	// Rights is the manifest of its account and roles, if those are asked for.
+	Rights []byte
 	// Secret holds the secret values, if there are any.
 	Secret *corev1.Secret
 	// Records are those that have to be copied to the release's namespace first.
@@ -107,6 +112,8 @@ type draft struct {
 	*candidate
 	// deployed is what the release's record holds. It is empty if there is none.
 	deployed *record.Content
+	// inputs are the chart and the merged values of the last check, if it got that far.
+	inputs *intent.Desired
 	// values are still to be parted into the Release and its Secret.
 	values map[string]any
 	// valuesFrom come before that Secret.
@@ -138,6 +145,9 @@ func (im *importer) importOne(ctx context.Context, c *candidate) *Entry {
 		err = im.fromHelmRelease(ctx, d)
 	} else {
 		err = im.fromRecord(ctx, d)
+	}
+	if err == nil && im.RBAC {
+		err = im.addRights(ctx, d)
 	}
 	if err != nil {
 		d.Release, d.Secret, d.Records = nil, nil, nil

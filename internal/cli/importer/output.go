@@ -20,6 +20,7 @@ func (r *Result) Manifest(secrets bool) ([]byte, error) {
 		if e.Release == nil {
 			continue
 		}
+		text.Write(e.Rights)
 		objects := slices.Clone(e.Companions)
 		if secrets && e.Secret != nil {
 			objects = append(objects, e.Secret)
