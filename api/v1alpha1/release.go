@@ -40,7 +40,7 @@ type ReleaseList struct {
 type ReleaseStatus struct {
 	// ObservedGeneration is the generation that the status is about; -1 until the controller has seen the object.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// ObservedInputs are the Secrets and ConfigMaps that the status is about, as they were when they were read.
+	// ObservedInputs are the Secrets, ConfigMaps and Flux source that the status is about, as they were when they were read.
 	ObservedInputs []ObservedInput `json:"observedInputs,omitempty"`
 	// Conditions are Ready, Reconciling and Stalled. Ready means that this generation is deployed and healthy now.
 	// +listType=map
@@ -73,9 +73,9 @@ type ReleaseStatus struct {
 	LastHandledRetry string `json:"lastHandledRetry,omitempty"`
 }
 
-// ObservedInput is a Secret or ConfigMap that the spec refers to.
+// ObservedInput is a Secret, ConfigMap or Flux source that the spec refers to.
 type ObservedInput struct {
-	// Kind is Secret or ConfigMap.
+	// Kind is Secret, ConfigMap or that of ChartRef.
 	Kind string `json:"kind"`
 	// Name is its name, in the Release's namespace.
 	Name string `json:"name"`

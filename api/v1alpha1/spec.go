@@ -10,9 +10,13 @@ import (
 // +kubebuilder:validation:XValidation:rule="has(self.releaseName) == has(oldSelf.releaseName) && (!has(self.releaseName) || self.releaseName == oldSelf.releaseName)",message="releaseName is immutable"
 // +kubebuilder:validation:XValidation:rule="has(self.targetNamespace) == has(oldSelf.targetNamespace) && (!has(self.targetNamespace) || self.targetNamespace == oldSelf.targetNamespace)",message="targetNamespace is immutable"
 // +kubebuilder:validation:XValidation:rule="has(self.kubeConfig) == has(oldSelf.kubeConfig)",message="a release cannot move to or from another cluster"
+// +kubebuilder:validation:XValidation:rule="has(self.chart) != has(self.chartRef)",message="exactly one of chart and chartRef must be set"
 type ReleaseSpec struct {
-	// Chart says where the chart comes from.
-	Chart Chart `json:"chart"`
+	// Chart says where the chart comes from. Either this or ChartRef is required.
+	// +optional
+	Chart Chart `json:"chart,omitzero"`
+	// ChartRef takes the chart from a source of Flux's source-controller.
+	ChartRef *ChartRef `json:"chartRef,omitempty"`
 	// Values are the chart's values: an object, or a string of YAML as in a values file.
 	// Only a string can hold a null, since kubectl apply drops those from an object.
 	// +kubebuilder:validation:Schemaless
@@ -132,6 +136,14 @@ type Chart struct {
 	SecretRef *Reference `json:"secretRef,omitempty"`
 	// Verify requires Helm provenance.
 	Verify *Verify `json:"verify,omitempty"`
+}
+
+// ChartRef names a Flux source of the Release's own namespace, which the Release's account must be allowed to get.
+type ChartRef struct {
+	// Kind is OCIRepository, HelmChart or ExternalArtifact.
+	// +kubebuilder:validation:Enum=OCIRepository;HelmChart;ExternalArtifact
+	Kind      string `json:"kind"`
+	Reference `json:",inline"`
 }
 
 // Verify says whose signature a chart's provenance must bear.

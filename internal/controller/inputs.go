@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -20,7 +21,7 @@ const inputRetry = 3 * time.Second
 // ErrNoSuchInput marks a Secret, ConfigMap or key that does not exist.
 var ErrNoSuchInput = errors.New("does not exist")
 
-// input is a Secret or ConfigMap as it was last read. One that did not exist has no resourceVersion.
+// input is an object that a release reads, as it was last read. One that did not exist has no resourceVersion.
 type input struct {
 	resourceVersion string
 	data            map[string][]byte
@@ -33,12 +34,29 @@ func (p *Pass) Data(ctx context.Context, kind schema.GroupVersionKind, name stri
 	if p.Preview != nil {
 		return p.Preview.Inputs(p.Object.GetNamespace()).Data(ctx, kind, name)
 	}
-	ref := kube.NewRef(kind, p.Object.GetNamespace(), name)
+	return p.follow(ctx, kube.NewRef(kind, p.Object.GetNamespace(), name), readData)
+}
+
+// Input returns any object of the object's own namespace as JSON, as Data does a Secret's data.
+func (p *Pass) Input(ctx context.Context, kind schema.GroupVersionKind, name string) ([]byte, error) {
+	const whole = ""
+	data, err := p.follow(ctx, kube.NewRef(kind, p.Object.GetNamespace(), name), func(ctx context.Context, client *kube.Client, ref kube.Ref) (*kube.Live, map[string][]byte, error) {
+		var text json.RawMessage
+		live, err := client.Get(ctx, ref, &text)
+		return live, map[string][]byte{whole: text}, err
+	})
+	return data[whole], err
+}
+
+type inputReader func(context.Context, *kube.Client, kube.Ref) (*kube.Live, map[string][]byte, error)
+
+// follow subscribes to an input, and reads it only if it has changed.
+func (p *Pass) follow(ctx context.Context, ref kube.Ref, read inputReader) (map[string][]byte, error) {
 	live, err := p.Home.Named(ctx, ref)
 	known := p.state.inputs[ref]
 	if live != nil && (known == nil || known.resourceVersion == "" || !kube.NotNewer(live.ResourceVersion, known.resourceVersion)) {
 		known = &input{}
-		if live, known.data, err = readData(ctx, p.Home.Client, ref); live != nil {
+		if live, known.data, err = read(ctx, p.Home.Client, ref); live != nil {
 			known.resourceVersion = live.ResourceVersion
 		}
 	}
@@ -54,7 +72,7 @@ func (p *Pass) Data(ctx context.Context, kind schema.GroupVersionKind, name stri
 	return known.data, err
 }
 
-// InputVersions returns the resourceVersion of each Secret and ConfigMap that the translation has read.
+// InputVersions returns the resourceVersion of each input that the translation has read.
 // It is empty for one that did not exist.
 func (p *Pass) InputVersions() map[kube.Ref]string {
 	versions := map[kube.Ref]string{}

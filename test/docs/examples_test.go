@@ -76,7 +76,7 @@ func checkYAML(s *harness.Scenario, pageName, block string) error {
 		_, err = s.Helm4("template", chart, "--set", "image.repository=windvane", "-f", s.WriteFile("values.yaml", block)).Try()
 		return err
 	default: // part of a Release's spec
-		if fields["chart"] == nil {
+		if fields["chart"] == nil && fields["chartRef"] == nil {
 			fields["chart"] = map[string]string{"repo": "https://charts.example.com", "name": "shop"}
 		}
 		spec, err := json.Marshal(fields)

@@ -29,8 +29,8 @@ func (s scenario) startPeer(name string, args ...string) *harness.Process {
 	return command.Start()
 }
 
-// startSourceController offers the chart shop from the HelmRepository charts and the OCIRepository shop.
-func (s scenario) startSourceController() {
+// startSourceController offers the chart shop from the HelmRepository charts and the OCIRepository shop. It returns the registry's URL.
+func (s scenario) startSourceController() string {
 	registry := httptest.NewServer(ociregistry.New(s.t.Context()))
 	s.t.Cleanup(registry.Close)
 	repository := strings.Replace(registry.URL, "http", "oci", 1)
@@ -46,6 +46,7 @@ func (s scenario) startSourceController() {
 	s.Must(listener.Close())
 	address := listener.Addr().String()
 	s.startPeer("source-controller", "--storage-path="+s.t.TempDir(), "--storage-addr="+address, "--storage-adv-addr="+address)
+	return repository
 }
 
 // fleet is HelmReleases by name, with their specs but for the values.

@@ -65,7 +65,8 @@ spec:
                   objects that belong to no release.
                 type: boolean
               chart:
-                description: Chart says where the chart comes from.
+                description: Chart says where the chart comes from. Either this or
+                  ChartRef is required.
                 properties:
                   digest:
                     description: Digest pins the SHA-256 of the archive or, in a registry,
@@ -127,6 +128,25 @@ spec:
                 required:
                 - name
                 - repo
+                type: object
+              chartRef:
+                description: ChartRef takes the chart from a source of Flux's source-controller.
+                properties:
+                  kind:
+                    description: Kind is OCIRepository, HelmChart or ExternalArtifact.
+                    enum:
+                    - OCIRepository
+                    - HelmChart
+                    - ExternalArtifact
+                    type: string
+                  name:
+                    description: Name is the object's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - kind
+                - name
                 type: object
               crds:
                 default: Upgrade
@@ -503,8 +523,6 @@ spec:
                 description: Wait makes post-hooks and the commit wait until the objects
                   are ready.
                 type: boolean
-            required:
-            - chart
             type: object
             x-kubernetes-validations:
             - message: releaseName is immutable
@@ -515,6 +533,8 @@ spec:
                 || self.targetNamespace == oldSelf.targetNamespace)
             - message: a release cannot move to or from another cluster
               rule: has(self.kubeConfig) == has(oldSelf.kubeConfig)
+            - message: exactly one of chart and chartRef must be set
+              rule: has(self.chart) != has(self.chartRef)
           status:
             default:
               observedGeneration: -1
@@ -628,14 +648,14 @@ spec:
                 format: int64
                 type: integer
               observedInputs:
-                description: ObservedInputs are the Secrets and ConfigMaps that the
-                  status is about, as they were when they were read.
+                description: ObservedInputs are the Secrets, ConfigMaps and Flux source
+                  that the status is about, as they were when they were read.
                 items:
-                  description: ObservedInput is a Secret or ConfigMap that the spec
-                    refers to.
+                  description: ObservedInput is a Secret, ConfigMap or Flux source
+                    that the spec refers to.
                   properties:
                     kind:
-                      description: Kind is Secret or ConfigMap.
+                      description: Kind is Secret, ConfigMap or that of ChartRef.
                       type: string
                     name:
                       description: Name is its name, in the Release's namespace.

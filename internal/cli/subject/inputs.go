@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/internal/controller"
+	"github.com/windvane-dev/windvane/internal/frontend/fluxsource"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
@@ -30,6 +31,9 @@ func (o *Object) UnseenInput(ctx context.Context, c *kube.Client) (string, error
 	}
 	for _, input := range o.Status.ObservedInputs {
 		ref := kube.NewRef(kube.Secret.GroupVersion().WithKind(input.Kind), o.Ref.Namespace, input.Name)
+		if !ref.Is(kube.Secret) && !ref.Is(kube.ConfigMap) {
+			ref = fluxsource.NewKey(input.Kind, o.Ref.Namespace, input.Name).Ref()
+		}
 		switch live, err := c.Metadata(ctx, ref); {
 		case apierrors.IsForbidden(err):
 		case err != nil:

@@ -38,7 +38,8 @@ func NewKey(kind, namespace, name string) Key {
 
 func (k Key) String() string { return k.Kind + " " + k.NamespacedName.String() }
 
-func (k Key) ref() kube.Ref {
+// Ref names the object to the API server.
+func (k Key) Ref() kube.Ref {
 	return kube.NewRef(sourcev1.GroupVersion.WithKind(k.Kind), k.Namespace, k.Name)
 }
 

@@ -60,7 +60,7 @@ type proposed struct {
 }
 
 func (p *proposed) read(ctx context.Context, key Key, into client.Object) error {
-	text, err := p.pass.Preview.Object(ctx, key.ref())
+	text, err := p.pass.Preview.Object(ctx, key.Ref())
 	if err != nil {
 		return err
 	} else if text == nil {
@@ -71,7 +71,7 @@ func (p *proposed) read(ctx context.Context, key Key, into client.Object) error 
 
 // readUnchanged reads the live source, if the files would not make it lead to another chart.
 func (p *proposed) readUnchanged(ctx context.Context, into client.Object) error {
-	live, err := p.pass.Home.Get(ctx, p.ref(), into)
+	live, err := p.pass.Home.Get(ctx, p.Ref(), into)
 	if err != nil {
 		return err
 	}

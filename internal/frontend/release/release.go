@@ -16,6 +16,7 @@ import (
 	"github.com/windvane-dev/windvane/api/v1alpha1"
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/frontend/fluxsource"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/source"
@@ -79,7 +80,7 @@ func (f FrontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	} else {
 		inline, err := InlineValues(spec)
 		pass.UseValues(ctx, ValuesSources(spec), inline)
-		pass.UseChart(ctx, ChartSource(spec))
+		useChart(ctx, pass, spec)
 		pass.AwaitDependencies(ctx, func(object client.Object) (bool, error) {
 			return controller.IsReady(asRelease(object).Status.Conditions, object.GetGeneration()), nil
 		})
@@ -103,6 +104,17 @@ func ValuesSources(spec *v1alpha1.ReleaseSpec) []controller.ValuesSource {
 		}
 	}
 	return sources
+}
+
+func useChart(ctx context.Context, pass *controller.Pass, spec *v1alpha1.ReleaseSpec) {
+	switch ref := spec.ChartRef; {
+	case (ref == nil) == (spec.Chart == v1alpha1.Chart{}): // a preview's file has not been past the CRD
+		pass.Invalid(errors.New("exactly one of spec.chart and spec.chartRef must be set"))
+	case ref == nil:
+		pass.UseChart(ctx, ChartSource(spec))
+	default:
+		fluxsource.UseOwn(ctx, pass, ref.Kind, ref.Name)
+	}
 }
 
 // ChartSource returns where the spec's chart comes from.
