@@ -15,6 +15,7 @@ const (
 	byName    grouping = iota // each object alone
 	byRelease                 // the records of a release
 	together                  // all that the feed selects
+	asNews                    // the same, but none is kept
 )
 
 func (g grouping) key(live *Live) types.NamespacedName {
@@ -96,6 +97,7 @@ func (f *feed) index(live *Live) (types.NamespacedName, int) {
 func (f *feed) put(live *Live) []types.NamespacedName {
 	key, i := f.index(live)
 	switch {
+	case f.key.grouping == asNews:
 	case i < 0:
 		f.groups[key] = append(f.groups[key], live)
 	case NotNewer(live.ResourceVersion, f.groups[key][i].ResourceVersion):
@@ -147,7 +149,9 @@ func (f *feed) Delete(object any) error {
 		f.seen = live.ResourceVersion
 		delete(f.deleted, live.UID)
 		key, i := f.index(live)
-		if i < 0 || (f.groups[key][i].ResourceVersion != live.ResourceVersion && NotNewer(live.ResourceVersion, f.groups[key][i].ResourceVersion)) {
+		if f.key.grouping == asNews {
+			return []types.NamespacedName{key}
+		} else if i < 0 || (f.groups[key][i].ResourceVersion != live.ResourceVersion && NotNewer(live.ResourceVersion, f.groups[key][i].ResourceVersion)) {
 			return nil
 		}
 		if f.groups[key] = slices.Delete(f.groups[key], i, i+1); len(f.groups[key]) == 0 {

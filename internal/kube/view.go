@@ -199,6 +199,11 @@ func (v *View) Pods(ctx context.Context, namespace, selector string) ([]*Live, e
 	return found, err
 }
 
+// Notice subscribes to all that a query selects, for one who lists it anew when woken.
+func (v *View) Notice(ctx context.Context, resource Resource, query Query) {
+	_, _, _ = v.read(ctx, feedKey{resource, query, asNews}, query.Namespace, types.NamespacedName{}) // MustPoll tells if that fails
+}
+
 // Records returns the metadata of a release's records, in no order.
 func (v *View) Records(ctx context.Context, release Release) ([]*Live, error) {
 	resource, err := v.Resource(ctx, Secret)

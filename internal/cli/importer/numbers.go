@@ -25,7 +25,9 @@ func (im *importer) checkRecordedValues(ctx context.Context, d *draft) (outcome,
 	}
 	deployed, tried := allText(d.deployed), 0
 	for _, quotes := range []func(float string) bool{
-		func(float string) bool { return strings.Contains(rendered, float) && !strings.Contains(deployed, float) },
+		func(float string) bool {
+			return strings.Contains(rendered, float) && !strings.Contains(deployed, float)
+		},
 		func(string) bool { return true },
 	} {
 		var paths []string

@@ -24,8 +24,6 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-const readsAtOnce = 8
-
 // The states that are not the engine's.
 const (
 	// stateDeployed is a release that no controller watches over, whose objects have not been looked at.
@@ -41,12 +39,19 @@ type Reader struct {
 	// Aim makes a suggested command reach the same cluster.
 	Aim               suggest.Cluster
 	StalePendingAfter time.Duration
+
+	// versions, if set, stands in for asking about each input.
+	versions subject.Versions
 }
 
 // Status is how one release stands.
 type Status struct {
 	Name      string `json:"name"`
 	Namespace string `json:"namespace"`
+	// Argument names the release to the other commands. It is only in a table.
+	Argument subject.Argument `json:"argument,omitzero"`
+	// Cluster is set for a release in another cluster.
+	Cluster   string `json:"cluster,omitempty"`
 	ManagedBy string `json:"managedBy,omitempty"`
 	State     string `json:"state"`
 	Message   string `json:"message"`
@@ -67,29 +72,6 @@ type Status struct {
 
 	// reported is the state that an object's status gives for its present inputs, be it suspended or not.
 	reported intent.Condition
-}
-
-// List returns the Helm releases and the managing objects of a namespace, or with "" of all.
-func (r *Reader) List(ctx context.Context, namespace string) (*Table, error) {
-	subjects, err := subject.All(ctx, r.View.Client, namespace)
-	if err != nil {
-		return nil, err
-	}
-	table := &Table{Releases: make([]*Status, len(subjects)), namespaces: namespace == ""}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(readsAtOnce)
-	for i, found := range subjects {
-		group.Go(func() (err error) {
-			table.Releases[i], err = r.summary(ctx, found)
-			if head := found.History.Head(); err == nil && head != nil && table.Releases[i].Chart == "" {
-				var entry Revision
-				entry, err = r.revision(ctx, found.Release, head)
-				table.Releases[i].Chart = entry.Chart
-			}
-			return err
-		})
-	}
-	return table, group.Wait()
 }
 
 // Describe adds the history and the unhealthy objects to a release's status.
@@ -186,11 +168,15 @@ func (r *Reader) summary(ctx context.Context, found *subject.Subject) (*Status, 
 
 func (r *Reader) fromObject(ctx context.Context, s *Status, object *subject.Object) error {
 	state, message := objectState(object)
-	unseen, err := object.UnseenInput(ctx, r.View.Client)
+	versions := r.versions
+	if versions == nil {
+		versions = subject.LiveVersions(r.View.Client)
+	}
+	unseen, err := object.UnseenInput(ctx, r.View.Client, versions)
 	if unseen != "" {
 		state, message = intent.Working, "No controller has reported on the change to "+unseen+" yet."
 	}
-	s.ManagedBy, s.State, s.reported = object.String(), state.String(), state
+	s.ManagedBy, s.Cluster, s.State, s.reported = object.String(), object.Cluster(), state.String(), state
 	s.Message, s.Next = r.Aim.Split(message)
 	if object.Suspended() {
 		s.State, s.Next = intent.Suspended.String(), append(s.Next, "to resume it: "+r.Aim.Command("windvane resume "+object.Arguments()))

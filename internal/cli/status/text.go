@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -17,30 +18,47 @@ import (
 // Table is the statuses of many releases.
 type Table struct {
 	Releases []*Status `json:"releases"`
+	// Warnings say what is missing.
+	Warnings []string `json:"warnings,omitempty"`
 
-	namespaces bool
+	// namespace is empty for all.
+	namespace string
+	// continues says that these are the rows that have changed since an earlier table.
+	continues bool
 }
 
-// Text returns a row for each release.
+// Text returns a row for each release. A column of namespaces, or of clusters, is there only where they can differ.
 func (t *Table) Text(out term.Stream) string {
 	if len(t.Releases) == 0 {
 		return ""
 	}
-	rows := [][]string{{"NAMESPACE", "NAME", "STATE", "REVISION", "CHART", "MANAGED BY", "UPDATED", "MESSAGE"}}
+	const namespaceColumn, clusterColumn = 0, 2
+	rows := [][]string{{"NAMESPACE", "NAME", "CLUSTER", "STATE", "REVISION", "CHART", "MANAGED BY", "UPDATED", "MESSAGE"}}
+	namespaces, clusters := t.namespace == "", false
 	for _, s := range t.Releases {
 		message := s.Message
 		if s.State == intent.Ready.String() || s.State == stateDeployed {
 			message = ""
 		}
 		kind, _, _ := strings.Cut(strings.ReplaceAll(s.ManagedBy, " ", "/"), "/")
-		rows = append(rows, []string{s.Namespace, s.Name, s.State, strconv.Itoa(s.Revision), cmp.Or(s.Chart, "-"), cmp.Or(kind, "-"), age(s.Updated), message})
+		namespaces, clusters = namespaces || s.Argument.Namespace != t.namespace, clusters || s.Cluster != ""
+		rows = append(rows, []string{
+			cmp.Or(s.Argument.Namespace, "-"), s.Argument.Name, cmp.Or(s.Cluster, "-"), s.State, strconv.Itoa(s.Revision), cmp.Or(s.Chart, "-"), cmp.Or(kind, "-"), age(s.Updated), message,
+		})
 	}
 	for i := range rows {
-		if !t.namespaces {
-			rows[i] = rows[i][1:]
+		if !clusters {
+			rows[i] = slices.Delete(rows[i], clusterColumn, clusterColumn+1)
+		}
+		if !namespaces {
+			rows[i] = rows[i][namespaceColumn+1:]
 		}
 	}
-	return columns(out, "", rows)
+	text := columns(out, "", rows)
+	if t.continues { // the heading has still served to set the least widths
+		_, text, _ = strings.Cut(text, "\n")
+	}
+	return text
 }
 
 // Text returns the status of a single release.
@@ -53,6 +71,7 @@ func (s *Status) Text(out term.Stream) string {
 	}
 	field("Release", s.Namespace+"/"+s.Name, term.Bold)
 	field("Managed by", s.ManagedBy, term.Plain)
+	field("Cluster", s.Cluster, term.Plain)
 	field("Outcome", string(s.Outcome), term.Bold)
 	field("State", s.State, map[string]term.Style{
 		intent.Ready.String(): term.Green, stateDeployed: term.Green, intent.Stalled.String(): term.Red, stateUnhealthy: term.Red, intent.Working.String(): term.Yellow,

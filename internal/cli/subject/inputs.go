@@ -2,6 +2,8 @@ package subject
 
 import (
 	"context"
+	"strings"
+	"sync"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/chartutil"
@@ -18,9 +20,62 @@ import (
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
+// Versions returns the resourceVersion of an object, or "" if there is none.
+type Versions func(context.Context, kube.Ref) (string, error)
+
+// LiveVersions asks the API server about each object.
+func LiveVersions(c *kube.Client) Versions {
+	return func(ctx context.Context, ref kube.Ref) (string, error) {
+		live, err := c.Metadata(ctx, ref)
+		if live == nil {
+			return "", err
+		}
+		return live.ResourceVersion, nil
+	}
+}
+
+// ListedVersions serves the inputs of so many releases of a namespace, or with "" of all. For more than a few, it lists each kind once.
+func ListedVersions(c *kube.Client, namespace string, releases int) Versions {
+	const few = 20
+	if releases <= few {
+		return LiveVersions(c)
+	}
+	var listings sync.Map
+	return func(ctx context.Context, ref kube.Ref) (string, error) {
+		if namespace != "" && ref.Namespace != namespace {
+			return LiveVersions(c)(ctx, ref)
+		}
+		listing, _ := listings.LoadOrStore(ref.GroupKind(), sync.OnceValues(func() (map[kube.Ref]string, error) { return listVersions(ctx, c, ref.GVK(), namespace) }))
+		versions, err := listing.(func() (map[kube.Ref]string, error))() //nolint:forcetypeassert // it holds nothing else
+		return versions[ref], err
+	}
+}
+
+func listVersions(ctx context.Context, c *kube.Client, kind schema.GroupVersionKind, namespace string) (map[kube.Ref]string, error) {
+	resource, err := c.Resource(ctx, kind)
+	if kube.IsGone(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	query := kube.Query{Namespace: namespace}
+	if kind == kube.Secret {
+		query.Fields = strings.Replace(kube.RecordFields, "=", "!=", 1)
+	}
+	found, err := c.List(ctx, resource, query)
+	if err != nil {
+		return nil, err
+	}
+	versions := make(map[kube.Ref]string, len(found))
+	for _, live := range found {
+		versions[kube.NewRef(kind, live.Namespace, live.Name)] = live.ResourceVersion
+	}
+	return versions, nil
+}
+
 // UnseenInput names an input that has changed since the object's status was written, which its generation does not
 // tell. It is empty if there is none, as far as the inputs may be read.
-func (o *Object) UnseenInput(ctx context.Context, c *kube.Client) (string, error) {
+func (o *Object) UnseenInput(ctx context.Context, c *kube.Client, versions Versions) (string, error) {
 	switch {
 	case !o.Reported() || o.Suspended():
 		return "", nil
@@ -34,11 +89,11 @@ func (o *Object) UnseenInput(ctx context.Context, c *kube.Client) (string, error
 		if !ref.Is(kube.Secret) && !ref.Is(kube.ConfigMap) {
 			ref = fluxsource.NewKey(input.Kind, o.Ref.Namespace, input.Name).Ref()
 		}
-		switch live, err := c.Metadata(ctx, ref); {
+		switch version, err := versions(ctx, ref); {
 		case apierrors.IsForbidden(err):
 		case err != nil:
 			return "", err
-		case live == nil && input.ResourceVersion != "", live != nil && live.ResourceVersion != input.ResourceVersion:
+		case version != input.ResourceVersion:
 			return ref.String(), nil
 		}
 	}

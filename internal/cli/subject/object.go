@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -90,6 +91,16 @@ func (o *Object) checkServed() error {
 
 // Remote reports whether the object's release is in the cluster of a kubeconfig.
 func (o *Object) Remote() bool { return o.hasOwnSpec() && o.Spec["kubeConfig"] != nil }
+
+// Cluster names the other cluster that the object's release is in, if it is, by what holds its kubeconfig.
+func (o *Object) Cluster() string {
+	if !o.Remote() {
+		return ""
+	}
+	secret, _, _ := unstructured.NestedString(o.Spec, "kubeConfig", "secretRef", "name")
+	configMap, _, _ := unstructured.NestedString(o.Spec, "kubeConfig", "configMapRef", "name")
+	return cmp.Or(secret, configMap, "another")
+}
 
 // Suspended reports whether the object's field or annotation suspends it.
 func (o *Object) Suspended() bool {

@@ -96,7 +96,8 @@ func refuseAmbiguity(ctx context.Context, client *kube.Client, object *Object, n
 		namesake.Name, object, own, helmPrefix+namesake.Name, namesake)
 }
 
-func findOfKind(ctx context.Context, client *kube.Client, kind, namespace, name string) (*Subject, error) {
+// findKind takes KIND[.GROUP], as a kind, a plural or a short name.
+func findKind(ctx context.Context, client *kube.Client, kind string) (kube.Resource, error) {
 	shortNames := map[string]string{"hr": helmReleases, "wvr": ReleaseKind().GroupKind().String()}
 	wanted := schema.ParseGroupResource(strings.ToLower(cmp.Or(shortNames[kind], kind)))
 	resources, err := servedKinds(ctx, client, func(r kube.Resource) bool {
@@ -104,15 +105,34 @@ func findOfKind(ctx context.Context, client *kube.Client, kind, namespace, name 
 	})
 	switch {
 	case err != nil:
-		return nil, err
+		return kube.Resource{}, err
 	case len(resources) == 0:
-		return nil, fmt.Errorf("the cluster has no kind %q", kind)
+		return kube.Resource{}, fmt.Errorf("the cluster has no kind %q", kind)
 	case len(resources) > 1:
-		return nil, fmt.Errorf("several API groups have a kind %q: add the group, as in %s.%s/%s", kind, kind, resources[0].Kind.Group, name)
-	case !resources[0].Namespaced:
+		return kube.Resource{}, fmt.Errorf("several API groups have a kind %q: add the group, as in %s.%s", kind, kind, resources[0].Kind.Group)
+	}
+	return resources[0], nil
+}
+
+// kindArgument is the shortest name of the object's kind that findKind is sure to know.
+func (o *Object) kindArgument() string {
+	switch {
+	case o.Ref.Is(ReleaseKind()):
+		return "wvr"
+	case o.Ref.Group == fluxGroup:
+		return "hr"
+	}
+	return strings.ToLower(o.Ref.GroupKind().String())
+}
+
+func findOfKind(ctx context.Context, client *kube.Client, kind, namespace, name string) (*Subject, error) {
+	resource, err := findKind(ctx, client, kind)
+	if err != nil {
+		return nil, err
+	} else if !resource.Namespaced {
 		namespace = ""
 	}
-	ref := kube.NewRef(resources[0].Kind, namespace, name)
+	ref := kube.NewRef(resource.Kind, namespace, name)
 	object, err := Read(ctx, client, ref)
 	if object == nil {
 		return nil, cmp.Or(err, fmt.Errorf("%s %w", ref, ErrNotFound))
@@ -209,59 +229,6 @@ func sortByName(subjects []*Subject) {
 	})
 }
 
-// All returns the Helm releases of a namespace, or with "" of all, with their
-// objects, and the objects that have no Helm release there.
-func All(ctx context.Context, client *kube.Client, namespace string) ([]*Subject, error) {
-	subjects, err := Releases(ctx, client, kube.Release{Namespace: namespace})
-	if err != nil {
-		return nil, err
-	}
-	claimed, unclaimed := map[record.Owner]*Subject{}, map[kube.Release]*Subject{}
-	for _, s := range subjects {
-		if claim := s.History.Claim(); claim.IsZero() {
-			unclaimed[s.Release] = s
-		} else {
-			claimed[claim] = s
-		}
-	}
-	for kind := range ownerKinds(claimed, namespace) {
-		objects, err := objectsLike(ctx, client, kind)
-		if err != nil {
-			return nil, err
-		}
-		for _, object := range objects {
-			s := claimed[object.Owner()]
-			if s == nil && object.Ref.Group == fluxGroup && !object.Remote() {
-				s = unclaimed[object.Release()] // helm-controller claims none
-			}
-			if s != nil && s.Object == nil {
-				s.Object = object
-			} else if kind.Namespace == namespace && object.checkServed() == nil {
-				subjects = append(subjects, &Subject{Release: object.Release(), Object: object})
-			}
-		}
-	}
-	sortByName(subjects)
-	return subjects, nil
-}
-
-// ownerKinds returns the kinds that may manage releases, each with the namespace to list it in and no name.
-// An operator's own kind is known only from a claim.
-func ownerKinds(claimed map[record.Owner]*Subject, namespace string) map[record.Owner]bool {
-	kinds := map[record.Owner]bool{
-		record.NewOwner(ReleaseKind().GroupKind(), namespace, ""):                               true,
-		record.NewOwner(schema.GroupKind{Group: fluxGroup, Kind: "HelmRelease"}, namespace, ""): true,
-	}
-	for claim := range claimed {
-		claim.Name = ""
-		if namespace == "" {
-			claim.Namespace = ""
-		}
-		kinds[claim] = true
-	}
-	return kinds
-}
-
 // Again reads the subject anew. It returns nil if its object has gone or, with no object, its records.
 func (s *Subject) Again(ctx context.Context, client *kube.Client) (*Subject, error) {
 	if s.Object != nil {
@@ -292,23 +259,31 @@ func claimant(ctx context.Context, client *kube.Client, claim record.Owner) (*Ob
 
 // objectsLike returns the objects of an owner's kind and namespace ("" for all), as far as they may be read.
 func objectsLike(ctx context.Context, client *kube.Client, owner record.Owner) ([]*Object, error) {
-	resources, err := servedKinds(ctx, client, func(r kube.Resource) bool {
-		like := record.NewOwner(r.Kind.GroupKind(), "", "")
-		return like.Group == owner.Group && like.Kind == owner.Kind
-	})
+	resources, err := servedKinds(ctx, client, isKindOf(owner))
 	if len(resources) == 0 {
 		return nil, err
 	}
-	var objects []*Object
-	err = client.Each(ctx, resources[0], kube.Query{Namespace: owner.Namespace}, func(text []byte) error {
-		object := &Object{}
-		err := json.Unmarshal(text, object)
-		object.Ref = kube.NewRef(resources[0].Kind, object.Metadata.Namespace, object.Metadata.Name)
-		objects = append(objects, object)
-		return err
-	})
+	objects, err := listObjects(ctx, client, resources[0], owner.Namespace)
 	if apierrors.IsForbidden(err) {
 		return nil, nil
 	}
+	return objects, err
+}
+
+func isKindOf(owner record.Owner) func(kube.Resource) bool {
+	return func(r kube.Resource) bool {
+		like := record.NewOwner(r.Kind.GroupKind(), "", "")
+		return like.Group == owner.Group && like.Kind == owner.Kind
+	}
+}
+
+func listObjects(ctx context.Context, client *kube.Client, resource kube.Resource, namespace string) (objects []*Object, err error) {
+	err = client.Each(ctx, resource, kube.Query{Namespace: namespace}, func(text []byte) error {
+		object := &Object{}
+		err := json.Unmarshal(text, object)
+		object.Ref = kube.NewRef(resource.Kind, object.Metadata.Namespace, object.Metadata.Name)
+		objects = append(objects, object)
+		return err
+	})
 	return objects, err
 }
