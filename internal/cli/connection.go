@@ -17,6 +17,7 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // for kubeconfigs with an OIDC auth-provider
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
 
 	"github.com/windvane-dev/windvane/internal/cli/suggest"
@@ -37,6 +38,7 @@ func IsConnectionFlag(flag *pflag.Flag) bool {
 type connectionFlags struct {
 	kubeconfig string
 	overrides  clientcmd.ConfigOverrides
+	wrap       transport.WrapperFunc
 }
 
 func (f *connectionFlags) bind(cmd *cobra.Command) {
@@ -100,7 +102,9 @@ type connection struct {
 
 // connect makes no request.
 func (f *connectionFlags) connect(ctx context.Context) (*connection, error) {
-	klog.SetLogger(logr.Discard()) // errors that matter are returned
+	if !klog.V(1).Enabled() { // windvane-helm has -v
+		klog.SetLogger(logr.Discard()) // errors that matter are returned
+	}
 	if driver := strings.ToLower(os.Getenv("HELM_DRIVER")); driver != "" && driver != "secret" && driver != "secrets" {
 		return nil, fmt.Errorf("HELM_DRIVER is %q, and Windvane works only with records in Secrets", driver)
 	}
@@ -123,6 +127,7 @@ func (f *connectionFlags) connect(ctx context.Context) (*connection, error) {
 	}
 	c.aim = suggest.NewCluster(f.givenKubeconfig(), overrides)
 	c.config.QPS, c.config.WarningHandlerWithContext = -1, rest.NoWarnings{}
+	c.config.Wrap(f.wrap)
 	// The watches outlive an interruption, after which a command still tidies up.
 	cluster, err := kube.NewCluster(context.WithoutCancel(ctx), c.config, kube.Options{Namespaced: true})
 	if err != nil {

@@ -16,7 +16,6 @@ import (
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 	"github.com/windvane-dev/windvane/internal/render"
-	"github.com/windvane-dev/windvane/internal/source"
 )
 
 // deployFlags are those of deploy, which diff takes too.
@@ -28,6 +27,11 @@ type deployFlags struct {
 	reuse  helmargs.Reuse
 	render render.Options
 	output format
+
+	postRender helmargs.PostRender
+	labels     map[string]string
+	// admit, if set, may refuse the history that the command finds, or adjust to it what is desired.
+	admit func(*intent.Desired, record.History) error
 
 	// own holds the options that only deploy has.
 	own                                        record.Options
@@ -41,6 +45,7 @@ func (f *deployFlags) bind(cmd *cobra.Command) {
 	f.chart.Bind(flags)
 	f.values.Bind(flags)
 	f.reuse.Bind(flags)
+	f.postRender.Bind(flags)
 	f.output.bind(cmd)
 	flags.BoolVarP(&f.install, "install", "i", true, "install a release that does not exist; with --install=false that is an error")
 	flags.BoolVar(&f.alwaysRevise, "always-revise", false, "make a revision, and run its hooks, even if nothing has changed")
@@ -53,6 +58,11 @@ func (f *deployFlags) bind(cmd *cobra.Command) {
 	flags.BoolVar(&f.own.RollBackMigrated, "rollback-after-migration", false, "roll back even after a pre-upgrade Job or Pod has succeeded")
 	flags.BoolVar(&f.own.TakeOwnership, "take-ownership", false, "take over objects that exist and belong to no release")
 	flags.BoolVar(&f.own.Recreate, "recreate", false, "delete and recreate an object to change an immutable field, unless it may hold data")
+	flags.BoolVar(&f.own.Replace, "force-replace", false, "in a new revision, drop what others have added to the objects, unless those may hold data")
+	flags.BoolVar(&f.own.Replace, "force", false, "the same as --force-replace")
+	flags.BoolVar(&f.own.CleanUp, "cleanup-on-fail", false, "delete what a failed upgrade has created, but for Jobs and what may hold data")
+	flags.StringToStringVarP(&f.labels, "labels", "l", nil, "labels for the release's record, as key1=val1,key2=val2; null removes one")
+	flags.BoolVar(&f.render.EnableDNS, "enable-dns", false, "let templates resolve host names")
 	flags.BoolVar(&f.own.PruneData, "prune-data", false, "delete a claim, volume, CRD or Namespace that has left the chart, and the claims and Secrets of a workload that has")
 	flags.StringVar(&f.own.CRDs, "crds", "create", "what becomes of the chart's crds/ directory: create, upgrade or skip")
 	flags.BoolVar(&f.skipCRDs, "skip-crds", false, "the same as --crds skip")
@@ -73,23 +83,25 @@ func (f *deployFlags) operation(cmd *cobra.Command, c *connection, name, chart s
 	if err != nil {
 		return nil, err
 	}
-	ctx, fetcher := cmd.Context(), source.NewFetcher(source.FetcherOptions{})
-	var given helmargs.Inputs
-	display := progress.From(ctx)
-	display.Doing("reading the values")
-	if given.Values, err = f.values.Merge(ctx, fetcher, cmd.InOrStdin()); err != nil {
+	if err := f.addPostRenderer(cmd, desired); err != nil {
 		return nil, err
 	}
-	display.Doing("fetching the chart")
-	if given.Chart, err = f.chart.Load(ctx, fetcher, chart); err != nil {
+	given, err := readInputs(cmd, &f.chart, &f.values, chart)
+	if err != nil {
 		return nil, err
 	}
-	display.Doing("rendering the chart, and comparing it with the cluster")
+	progress.From(cmd.Context()).Doing("rendering the chart, and comparing it with the cluster")
 	prepare := reusing(desired, &f.reuse, given)
 	return &command.Operation{Desired: desired, Prepare: func(ctx context.Context, store record.Store, history record.History) error {
 		if !f.install && len(history.Installed()) == 0 {
 			return fmt.Errorf("release %s does not exist, and --install=false forbids installing it", desired.Release)
 		}
+		if f.admit != nil {
+			if err := f.admit(desired, history); err != nil {
+				return err
+			}
+		}
+		desired.AlwaysRevise = f.alwaysRevise || relabels(f.labels, history)
 		return prepare(ctx, store, history)
 	}}, nil
 }
@@ -118,12 +130,14 @@ func (f *deployFlags) describe(c *connection, name string) (*intent.Desired, err
 	remedies := &desired.Remedies
 	remedies.Adopt, remedies.Recreate, remedies.SkipWait = "add --take-ownership", "add --recreate", "add --wait=false"
 	remedies.SkipPreflight, remedies.RollBackMigrated = "add --preflight=false", "add --rollback-after-migration"
-	return desired, nil
+	desired.Labels = f.labels
+	return desired, desired.Labels.Check()
 }
 
 func newDeployCommand() *cobra.Command {
 	var f deployFlags
 	var dryRun string
+	var generateName bool
 	cmd := &cobra.Command{
 		Use:   "deploy RELEASE CHART",
 		Short: "Install or upgrade a release, in turn with other deploys",
@@ -136,8 +150,16 @@ Deploys of one release take turns, in order of arrival. Run again after a kill, 
 a deploy carries the same revision on. It renders each time, and adds no revision if the result is the same.`,
 		Example: `  windvane deploy shop ./chart -n prod -f prod.yaml --set tag=v2
   windvane deploy shop oci://registry.example.com/charts/shop --version 1.4.0 --atomic`,
-		Args: cobra.ExactArgs(2),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if generateName {
+				return cobra.ExactArgs(1)(cmd, args)
+			}
+			return cobra.ExactArgs(2)(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if generateName {
+				args = []string{helmargs.GenerateName(args[0]), args[0]}
+			}
 			c, err := f.connect(cmd.Context())
 			if err != nil {
 				return err
@@ -156,19 +178,28 @@ a deploy carries the same revision on. It renders each time, and adds no revisio
 		},
 	}
 	f.bind(cmd)
+	cmd.Flags().BoolVarP(&generateName, "generate-name", "g", false, "leave RELEASE out, and name a new release for the chart and the time")
 	cmd.Flags().StringVar(&dryRun, "dry-run", "none", "write nothing, and print what diff would; client reads the cluster too")
 	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
 	return cmd
 }
 
 func (f *deployFlags) deploy(cmd *cobra.Command, c *connection, name, chart string) error {
-	op, err := f.operation(cmd, c, name, chart)
+	end, err := f.run(cmd, c, name, chart)
 	if err != nil {
 		return err
 	}
+	return f.output.conclude(cmd, end)
+}
+
+func (f *deployFlags) run(cmd *cobra.Command, c *connection, name, chart string) (*ending, error) {
+	op, err := f.operation(cmd, c, name, chart)
+	if err != nil {
+		return nil, err
+	}
 	end, err := c.operate(cmd, op, f.logs)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if end.Revision == 0 && !f.own.CreateNamespace {
 		// Whoever may not read the namespace goes without this hint.
@@ -176,5 +207,5 @@ func (f *deployFlags) deploy(cmd *cobra.Command, c *connection, name, chart stri
 			end.Message += "\n  to create the namespace " + c.namespace + ": add --create-namespace"
 		}
 	}
-	return f.output.conclude(cmd, end)
+	return end, nil
 }

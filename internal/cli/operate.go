@@ -76,6 +76,8 @@ type ending struct {
 	Notes     string `json:"notes,omitempty"`
 	// HandedOver names the fields that are left to their other writers.
 	HandedOver []string `json:"handedOver,omitempty"`
+
+	outcome intent.Outcome
 }
 
 // Text is empty for a failure, which goes to standard error.
@@ -129,6 +131,7 @@ func (c *connection) operate(cmd *cobra.Command, op *command.Operation, shown lo
 		return nil, fmt.Errorf("%s: %w", desired.Release.Name, err)
 	}
 	end := &ending{Name: desired.Release.Name, Namespace: desired.Storage().Namespace, State: outcome.Condition.String(), Reason: outcome.Reason, Message: outcome.Message}
+	end.outcome = outcome
 	if outcome.Reason == intent.ReasonClaimed {
 		end.Message += c.waysAroundClaim(ctx, desired)
 	}

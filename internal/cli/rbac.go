@@ -28,14 +28,8 @@ func (f *chartInputs) bind(cmd *cobra.Command) {
 }
 
 func (f *chartInputs) load(cmd *cobra.Command, name string) (*source.Chart, map[string]any, error) {
-	ctx, fetcher := cmd.Context(), source.NewFetcher(source.FetcherOptions{})
-	progress.From(ctx).Doing("fetching the chart")
-	chart, err := f.chart.Load(ctx, fetcher, name)
-	if err != nil {
-		return nil, nil, err
-	}
-	values, err := f.values.Merge(ctx, fetcher, cmd.InOrStdin())
-	return chart, values, err
+	given, err := readInputs(cmd, &f.chart, &f.values, name)
+	return given.Chart, given.Values, err
 }
 
 type rbacFlags struct {

@@ -48,13 +48,7 @@ func checkInstallable(chart *chartv2.Chart) error {
 	if kind := chart.Metadata.Type; kind != "" && kind != "application" {
 		return errorf("%s is a %s chart, and those are not installable", chart.Name(), kind)
 	}
-	var missing []string
-	for _, declared := range chart.Metadata.Dependencies {
-		if !slices.ContainsFunc(chart.Dependencies(), func(c *chartv2.Chart) bool { return c.Name() == declared.Name }) {
-			missing = append(missing, declared.Name)
-		}
-	}
-	if len(missing) > 0 {
+	if missing := (&source.Chart{Helm: chart}).MissingDependencies(); len(missing) > 0 {
 		return errorf("%s: found in Chart.yaml, but missing in charts/ directory: %s. Run `helm dependency build` before packaging",
 			chart.Name(), strings.Join(missing, ", "))
 	}

@@ -35,6 +35,16 @@ func (c *Chart) WithVersion(version string) *Chart {
 	return &Chart{Helm: &helm, Digest: digestOfParts([]byte(c.Digest), []byte(version)), size: c.size}
 }
 
+// MissingDependencies names those that Chart.yaml lists and charts/ lacks.
+func (c *Chart) MissingDependencies() (missing []string) {
+	for _, declared := range c.Helm.Metadata.Dependencies {
+		if !slices.ContainsFunc(c.Helm.Dependencies(), func(sub *chartv2.Chart) bool { return sub.Name() == declared.Name }) {
+			missing = append(missing, declared.Name)
+		}
+	}
+	return missing
+}
+
 // Size estimates the bytes of memory that the chart holds.
 func (c *Chart) Size() int64 { return c.size }
 

@@ -1,8 +1,6 @@
-// Package helmargs gives Helm's chart references and values flags the meaning
-// that Helm gives them. It reads Helm's own lists of repositories and logins.
+// Package helmargs turns Helm's chart references, values flags and post-renderers into a release's inputs.
 //
-// Helm's packages for this would bring a WebAssembly runtime and kubectl into
-// the binary, which is also the controller.
+// It uses Helm's packages, but neither pkg/action nor pkg/cmd: they would bring kubectl into the binary that is also the controller.
 package helmargs
 
 import (
@@ -10,24 +8,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
+	helmcli "helm.sh/helm/v4/pkg/cli"
+	"helm.sh/helm/v4/pkg/repo/v1"
 
 	"github.com/windvane-dev/windvane/internal/source"
 )
 
 // Chart holds the flags that say where a chart is, and how to reach it.
 type Chart struct {
-	version string
-	devel   bool
-	repo    repository
+	// ByHelm leaves every download to Helm's code, which goes by the index of the last `helm repo update`.
+	ByHelm bool
 
-	repositoryConfig, registryConfig string
-	plainHTTP                        bool
+	repo             repo.Entry
+	version, keyring string
+
+	devel, plainHTTP, verify, updateDependencies bool
 }
 
 // Bind adds the flags.
@@ -41,48 +44,72 @@ func (c *Chart) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&c.repo.CertFile, "cert-file", "", "client certificate for the repository or registry")
 	flags.StringVar(&c.repo.KeyFile, "key-file", "", "key of the client certificate")
 	flags.BoolVar(&c.repo.InsecureSkipTLSVerify, "insecure-skip-tls-verify", false, "do not verify the certificate of the repository or registry")
-	flags.BoolVar(&c.repo.PassCredentials, "pass-credentials", false, "send the login also to another host that the repository's index names")
+	flags.BoolVar(&c.repo.PassCredentialsAll, "pass-credentials", false, "send the login also to another host that the repository's index names")
 	flags.BoolVar(&c.plainHTTP, "plain-http", false, "speak HTTP to the registry")
-	flags.StringVar(&c.repositoryConfig, "repository-config", "", "Helm's list of repositories; by default where Helm keeps it")
-	flags.StringVar(&c.registryConfig, "registry-config", "", "Helm's registry logins; by default where Helm keeps them")
+	flags.BoolVar(&c.verify, "verify", false, "refuse a chart whose provenance is not signed by a key of --keyring")
+	flags.StringVar(&c.keyring, "keyring", "", "public keys for --verify; by default GnuPG's")
+	flags.BoolVar(&c.updateDependencies, "dependency-update", false, "fetch the dependencies of a chart's directory, if any is missing")
+	// Settings reads these.
+	flags.String("repository-config", "", "Helm's list of repositories; by default where Helm keeps it")
+	flags.String("repository-cache", "", "Helm's copies of their indexes; by default where Helm keeps them")
+	flags.String("content-cache", "", "Helm's copies of charts; by default where Helm keeps them")
+	flags.String("registry-config", "", "Helm's registry logins; by default where Helm keeps them")
 }
 
-// Load returns the chart that name stands for: a directory, an archive, a URL,
-// REPOSITORY/CHART, oci://HOST/PATH/CHART, or a chart of --repo.
-func (c *Chart) Load(ctx context.Context, fetcher *source.Fetcher, name string) (*source.Chart, error) {
+// Load returns the chart that name stands for: a directory, an archive, a URL, REPOSITORY/CHART,
+// oci://HOST/PATH/CHART, or a chart of --repo. What Helm's code has to say goes to messages.
+func (c *Chart) Load(ctx context.Context, settings *helmcli.EnvSettings, name string, messages io.Writer) (*source.Chart, error) {
 	name = strings.TrimSpace(name)
-	if c.repo.URL != "" {
-		return c.fetch(ctx, fetcher, c.repo, source.Ref{Name: name})
+	if c.repo.URL == "" {
+		if _, err := os.Stat(name); err == nil {
+			return interruptibly(ctx, func() (*source.Chart, error) { return c.open(settings, name, messages) })
+		} else if filepath.IsAbs(name) || strings.HasPrefix(name, ".") || errors.Is(err, fs.ErrPermission) {
+			return nil, fmt.Errorf("loading the chart: %w", err)
+		}
 	}
-	_, err := os.Stat(name)
-	switch {
-	case err == nil:
-		return source.LoadPath(name)
-	case strings.HasPrefix(name, "oci://"):
-		return c.fromRegistry(ctx, fetcher, name)
-	case isURL(name):
-		return c.download(ctx, fetcher, name)
-	case filepath.IsAbs(name) || strings.HasPrefix(name, ".") || !errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("loading the chart: %w", err)
+	from, chart, err := c.repositoryOf(settings, name)
+	if err != nil {
+		return nil, err
+	}
+	switch scheme, _, _ := strings.Cut(cmp.Or(from.URL, name), "://"); {
+	case c.ByHelm || c.verify || !slices.Contains([]string{"http", "https", "oci"}, scheme):
+		path, err := interruptibly(ctx, func() (string, error) { return c.download(settings, name, messages) })
+		if err != nil {
+			return nil, errors.New(withoutLogins(err.Error(), name, from.URL))
+		}
+		return source.LoadPath(path)
+	case from.URL != "":
+		return c.fetch(ctx, settings, from, source.Ref{Name: chart})
+	case scheme == "oci":
+		return c.fromRegistry(ctx, settings, name)
+	}
+	return c.fromURL(ctx, settings, name)
+}
+
+// repositoryOf returns the repository that holds a chart, and its name there. A chart that is named by a URL has none.
+func (c *Chart) repositoryOf(settings *helmcli.EnvSettings, name string) (_ repo.Entry, chart string, _ error) {
+	if c.repo.URL != "" || strings.Contains(name, "://") {
+		return c.repo, name, nil
 	}
 	alias, chart, found := strings.Cut(name, "/")
 	if !found {
-		return nil, fmt.Errorf("there is no chart at the path %q; one in a repository is named REPOSITORY/CHART, or needs --repo", name)
+		return repo.Entry{}, "", fmt.Errorf("there is no chart at the path %q; one in a repository is named REPOSITORY/CHART, or needs --repo", name)
 	}
-	known, err := c.findRepository(func(r repository) bool { return r.Name == alias })
-	if err != nil {
-		return nil, err
-	} else if known.URL == "" {
-		return nil, fmt.Errorf("there is no chart at the path %q, and Helm knows no repository %q: see helm repo list", name, alias)
+	known, err := findRepository(settings, func(r *repo.Entry) bool { return r.Name == alias })
+	if err == nil && known.URL == "" {
+		err = fmt.Errorf("there is no chart at the path %q, and Helm knows no repository %q: see helm repo list", name, alias)
 	}
-	return c.fetch(ctx, fetcher, c.repo.over(known), source.Ref{Name: chart})
+	return c.over(known), chart, err
 }
 
-func isURL(name string) bool {
-	return strings.HasPrefix(name, "http://") || strings.HasPrefix(name, "https://")
+func (c *Chart) wantedVersion() string {
+	if version := strings.TrimSpace(c.version); version != "" || !c.devel {
+		return version
+	}
+	return ">0.0.0-0"
 }
 
-func (c *Chart) fromRegistry(ctx context.Context, fetcher *source.Fetcher, name string) (*source.Chart, error) {
+func (c *Chart) fromRegistry(ctx context.Context, settings *helmcli.EnvSettings, name string) (*source.Chart, error) {
 	var ref source.Ref
 	name, ref.Digest, _ = strings.Cut(name, "@")
 	last := strings.LastIndex(name, "/")
@@ -96,38 +123,36 @@ func (c *Chart) fromRegistry(ctx context.Context, fetcher *source.Fetcher, name 
 	if ref.Version != "" && c.version != "" && ref.Version != c.version {
 		return nil, fmt.Errorf("the chart's tag is %s, and --version is %s", ref.Version, c.version)
 	}
-	return c.fetch(ctx, fetcher, from, ref)
+	return c.fetch(ctx, settings, from, ref)
 }
 
-func (c *Chart) fetch(ctx context.Context, fetcher *source.Fetcher, from repository, ref source.Ref) (_ *source.Chart, err error) {
-	ref.Repo, ref.Version = from.URL, cmp.Or(ref.Version, strings.TrimSpace(c.version))
-	if ref.Version == "" && c.devel {
-		ref.Version = ">0.0.0-0"
-	}
-	if ref.Auth, err = from.auth(); err != nil {
+func (c *Chart) fetch(ctx context.Context, settings *helmcli.EnvSettings, from repo.Entry, ref source.Ref) (_ *source.Chart, err error) {
+	ref.Repo, ref.Version = from.URL, cmp.Or(ref.Version, c.wantedVersion())
+	if ref.Auth, err = authOf(from); err != nil {
 		return nil, err
 	}
-	ref.Auth.PlainHTTP, ref.RegistryLogin = c.plainHTTP, c.registryLogin
+	ref.Auth.PlainHTTP = c.plainHTTP
+	ref.RegistryLogin = func(ctx context.Context, host string) ([]byte, error) { return registryLogin(ctx, settings, host) }
 	if path, isRegistry := strings.CutPrefix(from.URL, "oci://"); isRegistry && from.Username == "" {
 		host, _, _ := strings.Cut(path, "/")
-		if ref.Auth.DockerConfigJSON, err = c.registryLogin(ctx, host); err != nil {
+		if ref.Auth.DockerConfigJSON, err = ref.RegistryLogin(ctx, host); err != nil {
 			return nil, fmt.Errorf("reading the login for %s: %w", host, err)
 		}
 	}
-	return fetcher.Fetch(ctx, ref)
+	return source.NewFetcher(source.FetcherOptions{}).Fetch(ctx, ref)
 }
 
-// download takes an archive's URL. One inside a repository that Helm knows gets that repository's login.
-func (c *Chart) download(ctx context.Context, fetcher *source.Fetcher, address string) (*source.Chart, error) {
-	known, err := c.findRepository(func(r repository) bool { return strings.HasPrefix(address, strings.TrimRight(r.URL, "/")+"/") })
+// fromURL takes an archive's URL. One inside a repository that Helm knows gets that repository's login.
+func (c *Chart) fromURL(ctx context.Context, settings *helmcli.EnvSettings, address string) (*source.Chart, error) {
+	known, err := findRepository(settings, func(r *repo.Entry) bool { return strings.HasPrefix(address, strings.TrimRight(r.URL, "/")+"/") })
 	if err != nil {
 		return nil, err
 	}
-	auth, err := c.repo.over(known).auth()
+	auth, err := authOf(c.over(known))
 	if err != nil {
 		return nil, err
 	}
-	data, err := fetcher.Download(ctx, address, auth)
+	data, err := source.NewFetcher(source.FetcherOptions{}).Download(ctx, address, auth)
 	if err != nil {
 		return nil, fmt.Errorf("downloading the chart: %w", err)
 	}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	helmcli "helm.sh/helm/v4/pkg/cli"
+	"helm.sh/helm/v4/pkg/repo/v1"
+
 	"github.com/windvane-dev/windvane/internal/source"
 )
 
@@ -18,13 +21,13 @@ type Repository struct {
 
 // Repositories returns the given repositories and registries, and then the others of `helm repo list`.
 func Repositories(ctx context.Context, given []string) ([]Repository, error) {
-	var c Chart
-	var listed []repository
-	if _, err := c.findRepository(func(r repository) bool { listed = append(listed, r); return false }); err != nil {
+	settings := helmcli.New()
+	var listed []repo.Entry
+	if _, err := findRepository(settings, func(r *repo.Entry) bool { listed = append(listed, *r); return false }); err != nil {
 		return nil, err
 	}
 	var all []Repository
-	seen, entries := map[string]bool{}, map[string]repository{}
+	seen, entries := map[string]bool{}, map[string]repo.Entry{}
 	for _, entry := range listed {
 		entries[strings.TrimRight(entry.URL, "/")] = entry
 		given = append(given, entry.URL)
@@ -37,11 +40,11 @@ func Repositories(ctx context.Context, given []string) ([]Repository, error) {
 		r := Repository{URL: address}
 		if path, isRegistry := strings.CutPrefix(address, "oci://"); isRegistry {
 			host, _, _ := strings.Cut(path, "/")
-			if r.Auth.DockerConfigJSON, r.Unusable = c.registryLogin(ctx, host); r.Unusable != nil {
+			if r.Auth.DockerConfigJSON, r.Unusable = registryLogin(ctx, settings, host); r.Unusable != nil {
 				r.Unusable = fmt.Errorf("reading the login: %w", r.Unusable)
 			}
 		} else {
-			r.Auth, r.Unusable = entries[address].auth()
+			r.Auth, r.Unusable = authOf(entries[address])
 		}
 		all = append(all, r)
 	}

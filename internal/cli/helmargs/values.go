@@ -2,102 +2,61 @@ package helmargs
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"io"
-	"maps"
-	"os"
+	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
-	"helm.sh/helm/v4/pkg/strvals"
-
-	"github.com/windvane-dev/windvane/internal/render"
-	"github.com/windvane-dev/windvane/internal/source"
+	helmcli "helm.sh/helm/v4/pkg/cli"
+	"helm.sh/helm/v4/pkg/cli/values"
+	"helm.sh/helm/v4/pkg/getter"
 )
 
 // Values holds -f and the --set family.
-type Values struct {
-	files, set, setString, setFile, setJSON, setLiteral []string
-}
+type Values struct{ options values.Options }
 
 // Bind adds the flags.
 func (v *Values) Bind(flags *pflag.FlagSet) {
-	flags.StringSliceVarP(&v.files, "values", "f", nil, "values from a YAML file, a URL, or - for standard input; the last one wins")
-	flags.StringArrayVar(&v.set, "set", nil, "values as key1=val1,key2=val2")
-	flags.StringArrayVar(&v.setString, "set-string", nil, "like --set, but every value is a string")
-	flags.StringArrayVar(&v.setFile, "set-file", nil, "values from files, as key1=path1,key2=path2")
-	flags.StringArrayVar(&v.setJSON, "set-json", nil, "values as key1=json1,key2=json2, or as one JSON object")
-	flags.StringArrayVar(&v.setLiteral, "set-literal", nil, "one string value, taken as it is")
+	o := &v.options
+	flags.StringSliceVarP(&o.ValueFiles, "values", "f", nil, "values from a YAML file, a URL (also a downloader plugin's), or - for standard input; the last one wins")
+	flags.StringArrayVar(&o.Values, "set", nil, "values as key1=val1,key2=val2")
+	flags.StringArrayVar(&o.StringValues, "set-string", nil, "like --set, but every value is a string")
+	flags.StringArrayVar(&o.FileValues, "set-file", nil, "values from files, as key1=path1,key2=path2")
+	flags.StringArrayVar(&o.JSONValues, "set-json", nil, "values as key1=json1,key2=json2, or as one JSON object")
+	flags.StringArrayVar(&o.LiteralValues, "set-literal", nil, "one string value, taken as it is")
 }
 
-// Merge reads the values, and merges them in Helm's order.
-func (v *Values) Merge(ctx context.Context, fetcher *source.Fetcher, stdin io.Reader) (map[string]any, error) {
-	read := func(name string) ([]byte, error) {
-		switch {
-		case strings.TrimSpace(name) == "-":
-			return io.ReadAll(stdin)
-		case isURL(name):
-			return fetcher.Download(ctx, name, source.Auth{})
-		}
-		return os.ReadFile(name)
+// Merge reads the values, and merges them.
+func (v *Values) Merge(ctx context.Context, settings *helmcli.EnvSettings) (map[string]any, error) {
+	merged, err := interruptibly(ctx, func() (map[string]any, error) { return v.options.MergeValues(getter.All(settings)) })
+	if err == nil {
+		return merged, nil
 	}
-	values := map[string]any{}
-	for _, name := range v.files {
-		text, err := read(name)
-		if err != nil {
-			return nil, fmt.Errorf("reading values: %w", err)
+	// Helm's messages quote the arguments, which may hold secrets.
+	message := err.Error()
+	for _, assignment := range v.options.JSONValues {
+		if quoted := " " + assignment; strings.HasSuffix(message, quoted) {
+			message = strings.TrimSuffix(strings.TrimSuffix(message, quoted), ":")
 		}
-		file, err := render.ParseValues(text)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", fileName(name), err)
-		}
-		values = render.MergeValues(values, file)
 	}
-	return values, v.assign(values, func(name []rune) (any, error) {
-		text, err := read(string(name))
-		return string(text), err
-	})
+	return nil, errors.New(withoutLogins(message, slices.Concat(v.options.ValueFiles, v.options.FileValues)...))
 }
 
-// fileName leaves out the parts of a URL that can hold credentials.
-func fileName(name string) string {
-	if !isURL(name) {
-		return name
-	}
-	name, _, _ = strings.Cut(name, "?")
-	return name[strings.LastIndexAny(name, "/@")+1:]
-}
-
-func (v *Values) assign(values map[string]any, read strvals.RunesValueReader) error {
-	for _, flag := range []struct {
-		name        string
-		assignments []string
-		parse       func(string, map[string]any) error
-	}{
-		{"--set-json", v.setJSON, setJSON},
-		{"--set", v.set, strvals.ParseInto},
-		{"--set-string", v.setString, strvals.ParseIntoString},
-		{"--set-file", v.setFile, func(text string, into map[string]any) error { return strvals.ParseIntoFile(text, into, read) }},
-		{"--set-literal", v.setLiteral, strvals.ParseLiteralInto},
-	} {
-		for _, assignment := range flag.assignments {
-			if err := flag.parse(assignment, values); err != nil {
-				return fmt.Errorf("%s: %w", flag.name, err)
-			}
+// withoutLogins takes the login and the query of the URL in each argument out of a message.
+func withoutLogins(message string, arguments ...string) string {
+	for _, argument := range arguments {
+		_, address, isURL := strings.Cut(argument, "://")
+		if !isURL {
+			continue
+		}
+		address, query, _ := strings.Cut(address, "?")
+		if query != "" {
+			message = strings.ReplaceAll(message, "?"+query, "")
+		}
+		address, _, _ = strings.Cut(address, "/")
+		if end := strings.LastIndex(address, "@"); end >= 0 {
+			message = strings.ReplaceAll(message, "://"+address[:end+1], "://")
 		}
 	}
-	return nil
-}
-
-func setJSON(text string, values map[string]any) error {
-	if !strings.HasPrefix(strings.TrimSpace(text), "{") {
-		return strvals.ParseJSON(text, values)
-	}
-	var object map[string]any
-	if err := json.Unmarshal([]byte(text), &object); err != nil {
-		return err
-	}
-	maps.Copy(values, render.MergeValues(values, object))
-	return nil
+	return message
 }

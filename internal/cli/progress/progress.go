@@ -21,11 +21,16 @@ const (
 	clearLine      = "\r\x1b[K"
 )
 
+// Queued is the stage of a command that waits for another.
+const Queued = "queued"
+
 // Display writes progress. It is safe for concurrent use.
 type Display struct {
 	out   term.Stream
 	begun time.Time
 	stop  func()
+	// quiet leaves out all that is routine.
+	quiet bool
 
 	mu sync.Mutex
 	// stage and news make up the live line.
@@ -46,6 +51,13 @@ func Start(ctx context.Context, out term.Stream) *Display {
 		animation.Go(func() { d.breakSilences(ctx) })
 	}
 	return d
+}
+
+// Quiet returns a Display that writes only warnings, logs, and that it waits for or resumes another's operation.
+// Some callers take any other line on standard error for a failure.
+func Quiet(out term.Stream) *Display {
+	out.Terminal = false
+	return &Display{out: out, stop: func() {}, quiet: true}
 }
 
 // Terminal reports whether a person watches.
@@ -112,7 +124,7 @@ func (d *Display) Status(stage, news string) {
 	d.stage, d.news = stage, news
 	if d.out.Terminal {
 		d.draw("")
-	} else if line := d.plainLine(); line != "" {
+	} else if line := d.plainLine(); line != "" && (!d.quiet || stage == Queued) {
 		d.draw(d.out.Paint(term.Plain, line+"\n"))
 	}
 }
@@ -129,6 +141,13 @@ func (d *Display) Line(style term.Style, text string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.draw(d.out.Paint(style, text) + "\n")
+}
+
+// Detail writes a line that stays, unless the Display is quiet.
+func (d *Display) Detail(style term.Style, text string) {
+	if !d.quiet {
+		d.Line(style, text)
+	}
 }
 
 // Warn writes a warning that stays.
@@ -165,8 +184,10 @@ func (d *Display) Step(outcome *intent.Outcome, last bool) {
 			// The command's result says the same.
 		case event.Warning:
 			d.Warn(event.Message)
-		default:
+		case event.Reason == intent.ReasonResumed || event.Reason == intent.ReasonRetrying || event.Reason == intent.ReasonKept:
 			d.Line(term.Plain, event.Message)
+		default:
+			d.Detail(term.Plain, event.Message)
 		}
 	}
 	if last {
@@ -178,6 +199,9 @@ func (d *Display) Step(outcome *intent.Outcome, last bool) {
 	}
 	if outcome.TotalObjects > 0 {
 		stage = append(stage, fmt.Sprintf("%d/%d ready", outcome.ReadyObjects, outcome.TotalObjects))
+	}
+	if d.quiet && outcome.Reason == intent.ReasonOtherOperation {
+		stage = []string{Queued}
 	}
 	news, _, _ := strings.Cut(outcome.Message, "\n")
 	d.Status(strings.Join(stage, ", "), news)

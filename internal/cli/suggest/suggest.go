@@ -89,11 +89,20 @@ func About(verb string, release kube.Release) string {
 	return "windvane " + verb + " " + term.Quote(release.Name) + " -n " + release.Namespace
 }
 
+// DefaultCascade is the default of an uninstall's --cascade.
+const DefaultCascade = "background"
+
 // Uninstall returns the uninstall that has these options, which is still to be aimed.
 func Uninstall(release kube.Release, o *record.Options) string {
 	command := About("uninstall", release)
 	if o.KeepData {
 		command += " --keep-data"
+	}
+	if o.KeepHistory {
+		command += " --keep-history"
+	}
+	if o.Cascade != "" && o.Cascade != DefaultCascade {
+		command += " --cascade " + term.Quote(o.Cascade)
 	}
 	if o.NoHooks {
 		command += " --no-hooks"

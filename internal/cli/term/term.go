@@ -98,9 +98,11 @@ func Cut(text string, width int) string {
 
 // Program returns what the user types to run this binary, which may be installed only as a plugin.
 func Program() string {
-	switch {
-	case strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-"):
+	switch name := filepath.Base(os.Args[0]); {
+	case strings.HasPrefix(name, "kubectl-"):
 		return "kubectl windvane"
+	case strings.Contains(name, "helm"): // windvane-helm holds these commands too
+		return Quote(name) + " windvane"
 	case IsHelmPlugin():
 		return "helm windvane"
 	}

@@ -127,13 +127,15 @@ func (e *Executor) newRemoval(revision *record.Revision) *apply.Removal {
 	if e.head().gone == nil {
 		e.head().gone = map[kube.ID]bool{}
 	}
-	spare := func(ref kube.Ref) string {
-		if e.Desired.KeepData && apply.MayHoldData(ref) {
-			return apply.WhyHoldsData
-		}
-		return ""
+	return &apply.Removal{Spare: e.SparedByUninstall, Staying: revision.Journal.Kept, Gone: e.head().gone, Dependents: e.Desired.Deletion.Dependents}
+}
+
+// SparedByUninstall says why an uninstall leaves an object, whatever its resource policy; "" lets it go.
+func (e *Executor) SparedByUninstall(ref kube.Ref) string {
+	if e.Desired.KeepData && apply.MayHoldData(ref) {
+		return apply.WhyHoldsData
 	}
-	return &apply.Removal{Spare: spare, Staying: revision.Journal.Kept, Gone: e.head().gone, Dependents: e.Desired.Deletion.Dependents}
+	return ""
 }
 
 // deleteObjects deletes custom resources, while their controller still runs, and then the rest.
