@@ -89,7 +89,18 @@ linters:
             - {pkg: github.com/windvane-dev/windvane/test, desc: only for tests and tools}
             - {pkg: github.com/windvane-dev/windvane/bench, desc: only for tests and tools}
             - {pkg: github.com/windvane-dev/windvane/hack, desc: only for tests and tools}
+        helm-actions:
+          list-mode: lax
+          files:
+            - "**/cmd/**"
+            - "**/operator/**"
+            - "**/internal/**"
+            - "!**/internal/sandbox/**"
+            - "!**/internal/cli/dropin/**"
+            - "!$test"
+          deny:
             - {pkg: helm.sh/helm/v4/pkg/action, desc: the engine runs operations itself}
+            - {pkg: helm.sh/helm/v4/pkg/cmd, desc: the controller's binary stays small}
         api:
           list-mode: lax
           files:

@@ -55,6 +55,8 @@ func (s *story) commands() map[string]func(*script, bool, []string) {
 		"publish": func(ts *script, args []string) { s.Publish(args[0], args[1], s.ReadChart(ts.MkAbs(args[0]))) },
 		// controller ARGS...
 		"controller": func(_ *script, args []string) { s.StartController(args...) },
+		// drop-in puts windvane-helm on the PATH, as helm.
+		"drop-in": func(ts *script, _ []string) { ts.Check(os.Symlink(s.WindvaneHelm().Cmd.Path, ts.MkAbs("bin/helm"))) },
 		// flux-crds installs stand-ins for Flux's CRDs.
 		"flux-crds": func(ts *script, _ []string) {
 			ts.Check(os.WriteFile(ts.MkAbs("flux-crds.yaml"), []byte(fluxsim.CRDs()), 0o600))

@@ -38,6 +38,13 @@ func (s *Scenario) Kubectl(args ...string) Command { return s.tool("kubectl", ar
 // Windvane prepares a run of the windvane binary.
 func (s *Scenario) Windvane(args ...string) Command { return s.Program(s.suite.binary, args...) }
 
+// WindvaneHelm prepares a run of the windvane-helm binary.
+func (s *Scenario) WindvaneHelm(args ...string) Command {
+	path, err := s.suite.helmBinary()
+	s.Must(err)
+	return s.Program(path, args...)
+}
+
 func (s *Scenario) tool(name string, args []string) Command {
 	path, err := sandbox.Tool(name)
 	s.Must(err)

@@ -55,6 +55,8 @@ type Suite struct {
 	root, binary string
 	namespaces   atomic.Int64
 	trackSources sync.Once
+	// helmBinary builds windvane-helm when it is first needed.
+	helmBinary func() (string, error)
 }
 
 // Run starts the sandbox, runs the tests, stops the sandbox and returns the exit code.
@@ -79,6 +81,7 @@ func (s *Suite) start(ctx context.Context) (err error) {
 	if s.root, err = sandbox.Root(); err != nil {
 		return err
 	}
+	s.helmBinary = sync.OnceValues(func() (string, error) { return build(ctx, s.root, "windvane-helm") })
 	if !s.ClusterOnly {
 		if s.binary, err = buildBinary(ctx, s.root); err != nil {
 			return err
@@ -120,6 +123,10 @@ func buildBinary(ctx context.Context, root string) (string, error) {
 	if binary := os.Getenv(binaryVariable); binary != "" {
 		return binary, nil
 	}
+	return build(ctx, root, "windvane")
+}
+
+func build(ctx context.Context, root, name string) (string, error) {
 	// The test binaries of several packages may get here at once.
 	lock, err := os.Open(filepath.Join(root, "cmd"))
 	if err != nil {
@@ -129,8 +136,8 @@ func buildBinary(ctx context.Context, root string) (string, error) {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return "", fmt.Errorf("locking %s: %w", lock.Name(), err)
 	}
-	binary := filepath.Join(root, "bin", "windvane")
-	_, err = sandbox.Output(exec.CommandContext(ctx, "go", "build", "-C", root, "-ldflags", "-s -w", "-o", binary, "./cmd/windvane"))
+	binary := filepath.Join(root, "bin", name)
+	_, err = sandbox.Output(exec.CommandContext(ctx, "go", "build", "-C", root, "-ldflags", "-s -w", "-o", binary, "./cmd/"+name))
 	return binary, err
 }
 
