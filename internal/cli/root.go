@@ -49,7 +49,7 @@ func NewCommand() *cobra.Command {
 	root.AddCommand(
 		newDoctorCommand(), newDeployCommand(), newDiffCommand(), newStatusCommand(), newUninstallCommand(),
 		newRetryCommand(), newSuspendCommand(), newResumeCommand(), newVersionCommand(),
-		newImportCommand(), newRBACCommand(),
+		newImportCommand(), newRBACCommand(), newScaffoldCommand(),
 	)
 	for _, cmd := range root.Commands() {
 		cmd.RunE = withProgress(cmd.RunE)

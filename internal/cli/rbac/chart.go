@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -27,7 +31,27 @@ func (n *Needs) AddChart(ctx context.Context, chart *source.Chart, values map[st
 	if err := r.addAll(ctx); err != nil {
 		return errors.New(r.secrets.Message(err.Error(), messageLimit))
 	}
+	if others := kindsNamedIn(chart.Helm).Difference(n.kinds); n.AnyRelease && others.Len() > 0 {
+		n.warn("With other values the chart may make more kinds, which the rights do not cover: %s.", strings.Join(sets.List(others), ", "))
+	}
 	return nil
+}
+
+var kindLine = regexp.MustCompile(`(?m)^kind: *"?([A-Z]\w*)`)
+
+func kindsNamedIn(chart *chartv2.Chart) sets.Set[string] {
+	kinds := sets.New[string]()
+	for _, file := range chart.Templates {
+		for _, match := range kindLine.FindAllSubmatch(file.Data, -1) {
+			if !strings.HasPrefix(file.Name, "templates/tests/") {
+				kinds.Insert(string(match[1]))
+			}
+		}
+	}
+	for _, subchart := range chart.Dependencies() {
+		kinds = kinds.Union(kindsNamedIn(subchart))
+	}
+	return kinds.Delete("List")
 }
 
 // rendering takes a chart through its first revisions.

@@ -36,15 +36,17 @@ type Needs struct {
 	defined map[schema.GroupKind]kube.Resource
 	// newNamespaces are made by the chart, so no Role can be put there beforehand.
 	newNamespaces sets.Set[string]
-	rights        sets.Set[right]
-	warnings      sets.Set[string]
+	// kinds are those of the objects that are covered.
+	kinds    sets.Set[string]
+	rights   sets.Set[right]
+	warnings sets.Set[string]
 }
 
 // New returns the needs of a release that has only its records. client may be nil.
 func New(client *kube.Client, options Options) *Needs {
 	n := &Needs{
 		Options: options, client: client, defined: map[schema.GroupKind]kube.Resource{},
-		newNamespaces: sets.New[string](), rights: sets.New[right](), warnings: sets.New[string](),
+		newNamespaces: sets.New[string](), kinds: sets.New[string](), rights: sets.New[right](), warnings: sets.New[string](),
 	}
 	n.allow(right{namespace: options.Release.Namespace, resource: "secrets"}, "get", "list", "watch", "create", "patch", "delete")
 	return n
@@ -125,6 +127,7 @@ func (n *Needs) addMembers(members []*member) error {
 		}
 		n.addObject(m, verbs...)
 		n.addImplied(m)
+		n.kinds.Insert(m.Ref.Kind)
 		if err := n.addGranted(m, members); err != nil {
 			return fmt.Errorf("%s: %w", m.Ref, err)
 		}
