@@ -9,12 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/utils/lru"
 
+	"github.com/windvane-dev/windvane/internal/bound"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/render"
 )
@@ -87,13 +87,11 @@ func (s *Survey) Outlines() (outlines []*Object) {
 
 // Survey compares the files' objects with the cluster. It writes nothing.
 func (d *Definitions) Survey(ctx context.Context, t *Target, files []render.CRDFile) (*Survey, error) {
-	parts := make([]Survey, len(files))
-	var group errgroup.Group
-	group.SetLimit(filesAtOnce)
-	for i, file := range files {
-		group.Go(func() error { return d.surveyFile(ctx, t, file, &parts[i]) })
-	}
-	if err := group.Wait(); err != nil {
+	parts, err := bound.MapFew(filesAtOnce, files, func(file render.CRDFile) (part Survey, err error) {
+		err = d.surveyFile(ctx, t, file, &part)
+		return part, err
+	})
+	if err != nil {
 		return nil, err
 	}
 	all := &Survey{}
@@ -208,25 +206,19 @@ func (s *Survey) add(ctx context.Context, t *Target, definition *Definition) err
 
 // eachUndone does the work for the definitions that it has not succeeded for yet, and awaits the kinds of those that it writes.
 func (s *Survey) eachUndone(definitions []*Definition, work func(*Definition) (wrote bool, err error)) error {
-	var mu sync.Mutex
-	var group errgroup.Group
-	group.SetLimit(filesAtOnce)
-	for _, definition := range definitions {
+	kinds, err := bound.MapFew(filesAtOnce, definitions, func(definition *Definition) (kinds []schema.GroupVersionKind, _ error) {
 		if definition.done {
-			continue
+			return nil, nil
 		}
-		group.Go(func() error {
-			wrote, err := work(definition)
-			mu.Lock()
-			defer mu.Unlock()
-			definition.done = err == nil
-			if wrote {
-				s.awaited = append(s.awaited, ServedKinds(definition.outline)...)
-			}
-			return Explain(definition.Ref, err)
-		})
-	}
-	return group.Wait()
+		wrote, err := work(definition)
+		definition.done = err == nil
+		if wrote {
+			kinds = ServedKinds(definition.outline)
+		}
+		return kinds, Explain(definition.Ref, err)
+	})
+	s.awaited = append(s.awaited, slices.Concat(kinds...)...)
+	return err
 }
 
 // CreateMissing creates the objects that were missing, and still are.
@@ -246,16 +238,11 @@ func (s *Survey) CreateMissing(ctx context.Context, t *Target) error {
 // TryUpgrades dry-runs the upgrades, and leaves in Outdated only those that would be attempted.
 // A missing right is no refusal: that CRD is left as it is. Nor is a copy that is older than the live CRD applied.
 func (s *Survey) TryUpgrades(ctx context.Context, t *Target) {
-	dry, changes := t.DryRunning(), make([]bool, len(s.Outdated))
-	var group errgroup.Group
-	group.SetLimit(filesAtOnce)
-	for i, definition := range s.Outdated {
-		group.Go(func() error {
-			changes[i], definition.Refusal = dry.upgradeDefinition(ctx, definition)
-			return nil
-		})
-	}
-	_ = group.Wait() // each error is kept with its definition
+	dry := t.DryRunning()
+	changes, _ := bound.MapFew(filesAtOnce, s.Outdated, func(definition *Definition) (changes bool, _ error) {
+		changes, definition.Refusal = dry.upgradeDefinition(ctx, definition)
+		return changes, nil
+	})
 	all := s.Outdated
 	s.Outdated = nil
 	for i, definition := range all {

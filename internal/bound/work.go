@@ -18,13 +18,18 @@ func Each[T any](items []T, work func(T) error) error {
 
 // Map is Each for work that has a result. The results are in the items' order.
 func Map[T, R any](items []T, work func(T) (R, error)) ([]R, error) {
+	return MapFew(atOnce, items, work)
+}
+
+// MapFew is Map for work that takes so much memory that it needs a lower limit.
+func MapFew[T, R any](limit int, items []T, work func(T) (R, error)) ([]R, error) {
 	if len(items) == 1 {
 		result, err := work(items[0])
 		return []R{result}, err
 	}
 	results, errs := make([]R, len(items)), make([]error, len(items))
 	var group errgroup.Group
-	group.SetLimit(atOnce)
+	group.SetLimit(limit)
 	for i, item := range items {
 		group.Go(func() error {
 			results[i], errs[i] = work(item)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
@@ -31,6 +32,9 @@ const (
 	Rollback  Action = "rollback"
 	Uninstall Action = "uninstall"
 )
+
+// Title returns the action's name as it begins a sentence.
+func (a Action) Title() string { return strings.ToUpper(string(a[:1])) + string(a[1:]) }
 
 // Phase is the step that an operation is at.
 type Phase string

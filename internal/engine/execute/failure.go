@@ -60,7 +60,7 @@ func (e *Executor) fail(ctx context.Context, revision *record.Revision, failure 
 	if cleansUp {
 		journal.Phase = record.Apply // a retry has to make those objects again
 	}
-	description := ledger.Title(journal.Action) + " failed: " + journal.Failure.Message
+	description := journal.Action.Title() + " failed: " + journal.Failure.Message
 	if err := e.Ledger.SetStatus(ctx, revision, status, description); err != nil {
 		return err
 	}

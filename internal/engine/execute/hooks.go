@@ -13,7 +13,6 @@ import (
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/engine/claim"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
-	"github.com/windvane-dev/windvane/internal/engine/ledger"
 	"github.com/windvane-dev/windvane/internal/engine/rules"
 	"github.com/windvane-dev/windvane/internal/health"
 	"github.com/windvane-dev/windvane/internal/hook"
@@ -166,7 +165,7 @@ func (e *Executor) abandon(ctx context.Context, revision *record.Revision) (*int
 	if revision.Status == common.StatusFailed {
 		return nil, e.Ledger.SetStatus(ctx, revision, common.StatusFailed, "") // for the outcome of a hook that has ended since
 	}
-	return nil, e.Ledger.SetStatus(ctx, revision, common.StatusFailed, ledger.Title(revision.Journal.Action)+" overtaken by a newer request")
+	return nil, e.Ledger.SetStatus(ctx, revision, common.StatusFailed, revision.Journal.Action.Title()+" overtaken by a newer request")
 }
 
 func (e *Executor) cleanUpHooks(ctx context.Context, revision *record.Revision) error {

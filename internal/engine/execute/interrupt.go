@@ -7,7 +7,6 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 
 	"github.com/windvane-dev/windvane/internal/engine/intent"
-	"github.com/windvane-dev/windvane/internal/engine/ledger"
 	"github.com/windvane-dev/windvane/internal/engine/rules"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -29,7 +28,7 @@ func (e *Executor) unlock(ctx context.Context, revision *record.Revision) (*inte
 func (e *Executor) leaveUnfinished(ctx context.Context, revision *record.Revision, how string) error {
 	journal := revision.Journal
 	journal.Abandoned = journal.Action == record.Uninstall
-	if err := e.Ledger.SetStatus(ctx, revision, common.StatusFailed, ledger.Title(journal.Action)+" "+how); err != nil {
+	if err := e.Ledger.SetStatus(ctx, revision, common.StatusFailed, journal.Action.Title()+" "+how); err != nil {
 		return err
 	}
 	return e.restoreTTLs(ctx, revision)

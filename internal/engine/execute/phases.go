@@ -130,7 +130,7 @@ func (e *Executor) commit(ctx context.Context, revision *record.Revision) error 
 	if err := e.Repairer.HandOverChanges(ctx, revision, read); err != nil {
 		return err
 	}
-	description := ledger.Title(journal.Action) + " complete"
+	description := journal.Action.Title() + " complete"
 	var reason, verb string
 	switch journal.Action {
 	case record.Install:

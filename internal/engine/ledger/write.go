@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
@@ -146,12 +145,7 @@ func PendingStatus(action record.Action) common.Status {
 }
 
 // UnderWay returns the description of a record whose action is under way.
-func UnderWay(action record.Action) string { return Title(action) + " underway" }
-
-// Title returns an action's name as it begins a description.
-func Title(action record.Action) string {
-	return strings.ToUpper(string(action[:1])) + string(action[1:])
-}
+func UnderWay(action record.Action) string { return action.Title() + " underway" }
 
 // CloseStale marks another tool's dead operation as failed, and touches nothing else.
 func (l *Ledger) CloseStale(ctx context.Context, revision *record.Revision) error {

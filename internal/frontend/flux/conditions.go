@@ -96,9 +96,9 @@ func (c conditions) reportRelease() {
 	case journal.Action == record.Rollback:
 		c.set(helmv2.ReleasedCondition, metav1.ConditionFalse, helmv2.UpgradeFailedReason, journal.Cause)
 	case journal.Failure != nil && journal.Failure.Reason != intent.ReasonTestFailed:
-		c.set(helmv2.ReleasedCondition, metav1.ConditionFalse, actionReason(journal.Action, "Failed"), journal.Failure.Message)
+		c.set(helmv2.ReleasedCondition, metav1.ConditionFalse, journal.Action.Title()+"Failed", journal.Failure.Message)
 	case latest != nil && latest.Version == c.head.Number && !c.head.Busy() && !journal.Abandoned:
-		c.set(helmv2.ReleasedCondition, metav1.ConditionTrue, actionReason(journal.Action, "Succeeded"), succeeded(string(journal.Action), latest))
+		c.set(helmv2.ReleasedCondition, metav1.ConditionTrue, journal.Action.Title()+"Succeeded", succeeded(string(journal.Action), latest))
 	}
 	c.setWhile(rolledBack, helmv2.RemediatedCondition, helmv2.RollbackSucceededReason, succeeded(string(record.Rollback), cmp.Or(latest, &helmv2.Snapshot{})))
 }
@@ -127,11 +127,6 @@ func (c conditions) reportDrift(mode intent.DriftMode) {
 	}
 }
 
-// actionReason returns a reason such as UpgradeFailed.
-func actionReason(action record.Action, result string) string {
-	return strings.ToUpper(string(action[:1])) + string(action[1:]) + result
-}
-
 // fluxReason returns helm-controller's name for one of the engine's reasons, where it has one.
 func fluxReason(reason string, head *record.Revision) string {
 	switch reason {
@@ -157,7 +152,7 @@ func fluxReason(reason string, head *record.Revision) string {
 		case head.Deployed(), head.Journal.Action == record.Rollback && head.Journal.Failure == nil: // it only answers the failure
 			return helmv2.UpgradeFailedReason
 		}
-		return actionReason(head.Journal.Action, "Failed")
+		return head.Journal.Action.Title() + "Failed"
 	}
 	return reason
 }
