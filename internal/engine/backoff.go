@@ -116,7 +116,11 @@ func (d *Driver) noteRejectedPlan(ctx context.Context, refused *plan.RefusedErro
 	d.rejected.count++
 	d.rejected.obstacle = &intent.Obstacle{Reason: refused.Reason, Message: d.masker.Text(ctx, refused.Message), Stalled: true}
 	d.rejected.until = time.Now().Add(bound.Doubling(time.Second, refused.LongestPause, d.rejected.count))
-	// Each render of a refused plan may generate new secrets, which need not be kept.
+	d.forgetPlan()
+}
+
+// forgetPlan frees what was read and learnt for a plan that is not carried out. Each render may generate new secrets.
+func (d *Driver) forgetPlan() {
 	d.ledger.ForgetAll()
 	d.masker.Reset()
 	d.masker.LearnInputs()

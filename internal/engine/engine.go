@@ -122,6 +122,10 @@ func (d *Driver) run(ctx context.Context) (*intent.Verdict, error) {
 			d.noteRejectedPlan(ctx, refused)
 			continue
 		}
+		if waiting, ok := errors.AsType[*plan.WaitingError](err); ok {
+			d.noteWaitingPlan(waiting.Plan)
+			continue
+		}
 		if _, waits := errors.AsType[*kube.Wait](err); err != nil && !waits {
 			d.ledger.DropWorkingCopy() // it may hold what could not be saved
 		}
@@ -147,6 +151,9 @@ func (d *Driver) decideAndAct(ctx context.Context) (*intent.Verdict, error) {
 	}
 	// The act was for the previous inputs. Report instead why the new ones cannot start.
 	blocked := decision.Obstacle.Verdict()
+	if decision.Obstacle.Plan != nil && verdict.Condition == intent.Stalled && verdict.Reason == intent.ReasonUnhealthy {
+		blocked, verdict = verdict, blocked // a plan may wait for days, and must not hide that
+	}
 	if verdict.Next > 0 {
 		blocked.Sooner(verdict.Next)
 	}

@@ -24,6 +24,7 @@ type memory struct {
 	olderChart string
 
 	rejected rejectedPlan
+	waiting  *waitingPlan
 	backoff  backoff
 }
 
@@ -35,6 +36,9 @@ type request struct {
 	deleting      bool
 	cancelled     bool
 	skipPreflight bool
+	rollback      intent.RollbackRequest
+	// approved is here so that a digest from a fresher plan than the waiting one is noticed.
+	approved [2]string
 	// These say how a deletion is to end. Annotations can change them without a new generation.
 	orphan, keepData, skipHooks, limited bool
 }
@@ -57,9 +61,9 @@ func (d *Driver) beginStep() (err error) {
 	if next.generation != d.request.generation && len(desired.PostRenderers) > 0 {
 		d.planner.ForgetComparison() // an author's code may read more of the object than the values hold
 	}
-	next.skipPreflight = desired.SkipPreflight
+	next.skipPreflight, next.rollback, next.approved = desired.SkipPreflight, desired.Rollback, [2]string{desired.Gate.Approved.Digest, desired.Gate.Emergency.Digest}
 	if next != d.request {
-		d.request, d.rejected, d.backoff, d.obstacleReason = next, rejectedPlan{}, backoff{}, ""
+		d.request, d.rejected, d.waiting, d.backoff, d.obstacleReason = next, rejectedPlan{}, nil, backoff{}, ""
 		d.repairer.Reset()
 		d.executor.DropPlan()
 	}
@@ -73,7 +77,7 @@ func (d *Driver) beginStep() (err error) {
 
 // endStep frees the memory that the release will not need soon, and keeps the outcome for a backoff.
 func (d *Driver) endStep(out *intent.Outcome) {
-	if out.Condition != intent.Working {
+	if out.Condition != intent.Working || onlyWaitsAtGate(out) {
 		d.ledger.ForgetAll()
 	}
 	if out.Condition == intent.Ready {

@@ -21,10 +21,11 @@ func (d *Driver) observe(ctx context.Context) error {
 		Unusable: notes.Unusable, UnusableTarget: notes.UnusableTarget, TrimRefused: notes.TrimRefused,
 	}
 	d.refuseOlderChart(o)
-	o.Obstacle = cmp.Or(o.Desired.Obstacle, d.rejected.obstacleAt(o.Now))
 	if err := d.planner.ObserveAPIs(ctx); err != nil {
 		return err
 	}
+	o.Refusal = d.rejected.obstacleAt(o.Now)
+	o.Obstacle = cmp.Or(o.Desired.Obstacle, o.Refusal, d.gateObstacle(o))
 	if head := history.Head(); head != nil {
 		if err := d.finder.Observe(ctx, o); err != nil {
 			return err

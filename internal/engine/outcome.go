@@ -29,6 +29,7 @@ func (d *Driver) finish(ctx context.Context, verdict *intent.Verdict) intent.Out
 	}
 	d.schedulePolls(out)
 	d.maskOutcome(ctx, out)
+	d.reportWaitingPlan(out)
 	d.endStep(out)
 	return *out
 }
@@ -50,7 +51,7 @@ func (d *Driver) schedulePolls(out *intent.Outcome) {
 	}
 	switch {
 	case !d.scope.View.Watcher.MustPoll():
-	case out.Condition == intent.Ready || out.Condition == intent.Suspended:
+	case out.Condition == intent.Ready || out.Condition == intent.Suspended || onlyWaitsAtGate(out):
 		out.Sooner(unwatchedIdlePoll)
 	default:
 		out.Sooner(unwatchedPoll)
@@ -61,7 +62,9 @@ func (d *Driver) maskOutcome(ctx context.Context, out *intent.Outcome) {
 	if out.Condition == intent.Ready && len(out.Events) == 0 && len(out.Drift) == 0 {
 		return // its message holds only names, and masking may have to read records
 	}
-	out.Message = d.masker.Text(ctx, out.Message)
+	if !isAtGate(out.Reason) { // that message was masked with the plan
+		out.Message = d.masker.Text(ctx, out.Message)
+	}
 	for i := range out.Events {
 		out.Events[i].Message = d.masker.Text(ctx, out.Events[i].Message)
 	}

@@ -49,6 +49,16 @@ func (d *Driver) diff(ctx context.Context) (*plan.Diff, error) {
 	return d.planner.Diff(ctx, p)
 }
 
+// DiffRevisions sets two revisions of the release side by side. Of desired, it needs only the release's name.
+func (d *Driver) DiffRevisions(ctx context.Context, view *kube.View, desired *intent.Desired, history record.History, from, to int) (*plan.Diff, error) {
+	defer d.enter(view, desired)()
+	diff, err := d.planner.Between(ctx, history, from, to)
+	if err != nil {
+		return nil, errors.New(d.masker.Text(ctx, err.Error()))
+	}
+	return diff, nil
+}
+
 // CreateNamespace makes the release's namespace if that is asked for, before the first step: a command's Lease goes there.
 func (d *Driver) CreateNamespace(ctx context.Context, view *kube.View, desired *intent.Desired) error {
 	defer d.enter(view, desired)()

@@ -29,6 +29,8 @@ const (
 	TTLWithheldAnnotation = "windvane.dev/ttl-withheld"
 	// JournalAnnotation holds the journal of a release record.
 	JournalAnnotation = "windvane.dev/journal"
+	// RemainsAnnotation holds what a superseded record keeps of its journal.
+	RemainsAnnotation = "windvane.dev/remains"
 	// PolicyAnnotation is Helm's, and may forbid deleting an object.
 	PolicyAnnotation = "helm.sh/resource-policy"
 
@@ -56,6 +58,7 @@ type Live struct {
 	Namespace, Name string
 	UID             types.UID
 	ResourceVersion string
+	Generation      int64
 	// Written is when the API server last changed the object.
 	Written    time.Time
 	Deleting   bool
@@ -89,8 +92,8 @@ type Live struct {
 
 // RecordMeta is what the metadata of a release record adds.
 type RecordMeta struct {
-	Labels  map[string]string
-	Journal string
+	Labels           map[string]string
+	Journal, Remains string
 }
 
 // wireObject is the part of an object's JSON that a Live is made from.
@@ -126,7 +129,7 @@ func (o *wireObject) summarize(kind schema.GroupVersionKind) *Live {
 	meta := &o.Metadata
 	notes := meta.Annotations
 	live := &Live{
-		Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion,
+		Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion, Generation: meta.Generation,
 		Written: meta.CreationTimestamp.Time, Deleting: meta.DeletionTimestamp != nil, Finalizers: meta.Finalizers,
 		Managed: meta.Labels[ManagedByLabel] == ManagedByHelm,
 		Release: ReleaseOf(notes),
@@ -150,7 +153,7 @@ func (o *wireObject) summarize(kind schema.GroupVersionKind) *Live {
 		}
 	}
 	if kind == Secret && meta.Labels["owner"] == "helm" {
-		live.Record = &RecordMeta{Labels: meta.Labels, Journal: notes[JournalAnnotation]}
+		live.Record = &RecordMeta{Labels: meta.Labels, Journal: notes[JournalAnnotation], Remains: notes[RemainsAnnotation]}
 	}
 	return live
 }

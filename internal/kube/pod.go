@@ -19,6 +19,9 @@ type PodState struct {
 	Active, Restarted bool
 	// Probed says that it is to keep running, has started, and is not ready: a probe may be failing.
 	Probed bool
+	// Exits counts how often containers that are to keep running have ended, and LastExit describes one such end.
+	Exits    int
+	LastExit string
 }
 
 // describePod adds a Pod's run and its fault. Termination messages are left
@@ -32,6 +35,9 @@ func (r *Readiness) describePod(o *wireObject) {
 	containers := slices.Concat(status.InitContainerStatuses, status.ContainerStatuses)
 	r.Pod.Active = slices.ContainsFunc(slices.Concat(containers, status.EphemeralContainerStatuses), isRunning)
 	r.Pod.Restarted = slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return c.RestartCount > 0 })
+	if o.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+		r.Pod.countExits(status.ContainerStatuses)
+	}
 	switch {
 	case status.Phase == corev1.PodSucceeded:
 		r.Run = Succeeded
@@ -58,6 +64,18 @@ func (r *Readiness) describePod(o *wireObject) {
 	}
 	if r.Pod.Probed {
 		r.Message = cmp.Or(whyNotServing(&status), r.Message)
+	}
+}
+
+func (p *PodState) countExits(containers []corev1.ContainerStatus) {
+	for _, c := range containers {
+		p.Exits += int(c.RestartCount)
+		if ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated); ended != nil {
+			p.LastExit = "container " + c.Name + " ended with " + exitReason(ended)
+			if !isRunning(c) {
+				p.Exits++ // it has yet to be restarted
+			}
+		}
 	}
 }
 

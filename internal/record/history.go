@@ -27,6 +27,8 @@ type Revision struct {
 	Relabel LabelChanges
 	// Live is the record's Secret.
 	Live *kube.Live
+
+	unsavedRemains *Remains
 }
 
 // Busy reports whether the record says that an operation is under way.
@@ -88,6 +90,11 @@ func (h History) Last(match func(*Revision) bool) *Revision {
 		}
 	}
 	return nil
+}
+
+// Numbered returns the revision with that number, or nil.
+func (h History) Numbered(number int) *Revision {
+	return h.Last(func(r *Revision) bool { return r.Number == number })
 }
 
 // Head returns the highest revision, or nil.

@@ -62,6 +62,9 @@ type Journal struct {
 	// Hooks holds the latest run of each hook that has been begun.
 	Hooks   []HookRun `json:"hooks,omitempty"`
 	Rollout Rollout   `json:"rollout,omitzero"`
+	Soak    Soak      `json:"soak,omitzero"`
+	// Origin says what led to the revision, and who.
+	Origin Origin `json:"origin,omitzero"`
 	// Attempts counts the operation's failures. Interruptions are not failures.
 	Attempts int `json:"attempts,omitempty"`
 	// Failure is set while the operation waits to be retried.
@@ -197,6 +200,7 @@ type Options struct {
 	TakeOwnership    bool            `json:"takeOwnership,omitempty"`
 	CreateNamespace  bool            `json:"createNamespace,omitempty"`
 	CRDs             string          `json:"crds,omitempty"`
+	ReadyFor         metav1.Duration `json:"readyFor,omitzero"`
 	MaxHistory       int             `json:"maxHistory,omitempty"`
 	Description      string          `json:"description,omitempty"`
 }
@@ -207,6 +211,16 @@ type Rollout struct {
 	Progress int       `json:"progress,omitempty"`
 	Left     int       `json:"left,omitempty"`
 	Since    time.Time `json:"since,omitzero"`
+}
+
+// Soak is how long a rollout that has become ready has stayed so, before its commit.
+type Soak struct {
+	// Begun says that Exits have been noted. They count, for each Pod that has some, how often its containers had ended by then.
+	Begun bool              `json:"begun,omitempty"`
+	Exits map[types.UID]int `json:"exits,omitempty"`
+	// ReadySince is zero while something is not ready, and Lapses counts how often that has come about.
+	ReadySince time.Time `json:"readySince,omitzero"`
+	Lapses     int       `json:"lapses,omitempty"`
 }
 
 // Failure is why an operation stopped. Its message is masked.
@@ -322,6 +336,14 @@ type HookCleanup struct {
 	OnSuccess bool   `json:"onSuccess,omitempty"`
 	OnFailure bool   `json:"onFailure,omitempty"`
 	TTL       *int64 `json:"ttl,omitempty"`
+}
+
+// ShownPhase names the phase for people. A soak is stored as part of the last one, which every build can read.
+func (j *Journal) ShownPhase() string {
+	if j.Soak.Begun {
+		return "soak"
+	}
+	return string(j.Phase)
 }
 
 // NeedsHookCleanup reports whether a failed hook's cleanup is still to be done.

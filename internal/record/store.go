@@ -5,6 +5,7 @@ package record
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -137,6 +138,13 @@ func (s Store) Save(ctx context.Context, revision *Revision, payload *Payload) e
 			return err
 		}
 		p.Metadata.Annotations[kube.JournalAnnotation] = &journal
+	}
+	if revision.unsavedRemains != nil {
+		remains, err := json.Marshal(revision.unsavedRemains)
+		if err != nil {
+			return err
+		}
+		p.Metadata.Annotations[kube.RemainsAnnotation] = new(string(remains))
 	}
 	if payload != nil {
 		payload.Info.Status = revision.Status

@@ -53,6 +53,8 @@ type headMemory struct {
 	phaseSince time.Time
 	// unhealthy is the progress of a deployed release since it was last healthy.
 	unhealthy record.Rollout
+	// readyGenerations is health.Workloads.Generations when a soak last found all ready.
+	readyGenerations int64
 	// gone holds what an uninstall has seen deleted, and lastToGo what it must delete last.
 	gone     map[kube.ID]bool
 	lastToGo []kube.Ref
@@ -79,6 +81,8 @@ func (e *Executor) Do(ctx context.Context, d rules.Decision) (*intent.Verdict, e
 		return d.Verdict, nil
 	case rules.ActStart:
 		return e.start(ctx)
+	case rules.ActRollBackOnRequest:
+		return e.rollBackOnRequest(ctx)
 	case rules.ActResume:
 		return e.resume(ctx, d.Revision)
 	case rules.ActWatchRollout:

@@ -86,12 +86,13 @@ func (e *Executor) failUnknown(ctx context.Context, revision *record.Revision) e
 func (e *Executor) reopen(ctx context.Context, revision *record.Revision) error {
 	journal := revision.Journal
 	if journal.Failure != nil { // without one, a failed hook stays, so that its failure is recorded first
+		journal.Origin.Retries++
 		e.runner(revision).Withdraw(hasNotSucceeded)
 		if err := e.remakeFailedJobs(ctx, journal); err != nil {
 			return err
 		}
 	}
-	journal.Failure, journal.Rollout.Since = nil, time.Now().UTC()
+	journal.Failure, journal.Soak, journal.Rollout.Since = nil, record.Soak{}, time.Now().UTC()
 	e.head().beginAttempt()
 	if err := e.Ledger.SetStatus(ctx, revision, ledger.PendingStatus(journal.Action), ledger.UnderWay(journal.Action)); err != nil {
 		return err

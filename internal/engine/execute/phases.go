@@ -52,6 +52,9 @@ func (e *Executor) runPhase(ctx context.Context, revision *record.Revision) (*in
 	case record.Tests:
 		return nil, e.runTests(ctx, revision)
 	default:
+		if verdict, err := e.soak(ctx, revision); verdict != nil || err != nil || !revision.Busy() {
+			return verdict, err
+		}
 		return nil, e.commit(ctx, revision)
 	}
 }
@@ -59,7 +62,7 @@ func (e *Executor) runPhase(ctx context.Context, revision *record.Revision) (*in
 func (e *Executor) announceResumption(revision *record.Revision) {
 	if !e.head().announced {
 		e.head().announced = true
-		e.Tell(intent.ReasonResumed, fmt.Sprintf("Resumed the %s of revision %d at its %s phase.", revision.Journal.Action, revision.Number, revision.Journal.Phase))
+		e.Tell(intent.ReasonResumed, fmt.Sprintf("Resumed the %s of revision %d at its %s phase.", revision.Journal.Action, revision.Number, revision.Journal.ShownPhase()))
 	}
 }
 
@@ -144,7 +147,7 @@ func (e *Executor) commit(ctx context.Context, revision *record.Revision) error 
 		return err
 	}
 	journal.Hooks = slices.DeleteFunc(journal.Hooks, func(run record.HookRun) bool { return run.Event != helmrelease.HookTest })
-	journal.Rollout, journal.Migrated = record.Rollout{}, false
+	journal.Rollout, journal.Soak, journal.Migrated = record.Rollout{}, record.Soak{}, false
 	if err := e.Ledger.SetStatus(ctx, revision, common.StatusDeployed, cmp.Or(e.Desired.OperationFor(journal.Action).Description, description)); err != nil {
 		return err
 	}

@@ -52,9 +52,7 @@ func (e *Executor) describeUnready(ctx context.Context, report health.Report, ex
 // awaitRollout looks at readiness first, and at the clock only then: a rollout
 // that ended while nobody watched has missed no deadline.
 func (e *Executor) awaitRollout(ctx context.Context, revision *record.Revision) (*intent.Verdict, error) {
-	journal := revision.Journal
-	operation := e.Desired.OperationFor(journal.Action)
-	if !operation.Wait {
+	if !e.Desired.OperationFor(revision.Journal.Action).Wait {
 		e.nextPhase(revision)
 		return nil, nil
 	}
@@ -65,7 +63,13 @@ func (e *Executor) awaitRollout(ctx context.Context, revision *record.Revision) 
 		e.nextPhase(revision)
 		return nil, nil
 	}
-	idle := rules.NoteProgress(&journal.Rollout, report.Progress, time.Now())
+	return e.awaitUnready(ctx, revision, report, next)
+}
+
+// awaitUnready fails a rollout that cannot become ready or has made no progress in time, or else says what it waits for.
+func (e *Executor) awaitUnready(ctx context.Context, revision *record.Revision, report health.Report, next time.Duration) (*intent.Verdict, error) {
+	operation := e.Desired.OperationFor(revision.Journal.Action)
+	idle := rules.NoteProgress(&revision.Journal.Rollout, report.Progress, time.Now())
 	if reason := rules.RolloutFailure(report, idle, operation.Timeout); reason != "" {
 		return nil, e.failRollout(ctx, revision, reason, report)
 	}

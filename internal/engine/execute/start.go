@@ -12,7 +12,6 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
-	"github.com/windvane-dev/windvane/internal/engine/ledger"
 	"github.com/windvane-dev/windvane/internal/engine/plan"
 	"github.com/windvane-dev/windvane/internal/engine/rules"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -70,10 +69,49 @@ func (e *Executor) admit(ctx context.Context) (*plan.Plan, error) {
 	if waiting != nil && time.Since(waiting.Journal.Begun) < planLasts {
 		return waiting, nil
 	}
+	var passed *plan.Plan
+	if !e.Desired.Gate.IsOpen() {
+		// An author's code is called only for a plan that may start. It may change what the chart looks up, so the plan is then built anew.
+		var err error
+		if passed, err = e.passGate(ctx); err != nil || e.Desired.Admit == nil {
+			return passed, err
+		}
+	}
 	e.Desired.Obstacle = e.Desired.Admission(ctx, rules.NextAction(e.Seen.History))
 	if e.Desired.Obstacle != nil {
 		return nil, nil
 	}
+	p, err := e.preflighted(ctx)
+	if err == nil && passed != nil {
+		p.Journal.Origin = passed.Journal.Origin
+	}
+	return p, err
+}
+
+// passGate plans for the desired inputs, and returns a *plan.WaitingError if that plan may not start now.
+func (e *Executor) passGate(ctx context.Context) (*plan.Plan, error) {
+	p, err := e.preflighted(ctx)
+	if err != nil {
+		return nil, err
+	}
+	summary, err := e.Planner.Summarize(ctx, p)
+	if err != nil {
+		return nil, err
+	} else if rules.Admit(e.Desired, summary, time.Now()) != nil {
+		return nil, &plan.WaitingError{Plan: summary}
+	}
+	origin, gate := &p.Journal.Origin, &e.Desired.Gate
+	origin.Plan, origin.Emergency = summary.Digest, gate.Emergency.Digest == summary.Digest
+	if origin.Emergency {
+		origin.ApprovedBy = gate.Emergency.By
+	} else if gate.Approved.Digest == summary.Digest {
+		origin.ApprovedBy = gate.Approved.By
+	}
+	return p, nil
+}
+
+// preflighted plans for the desired inputs, and returns the plan only if it passes preflight.
+func (e *Executor) preflighted(ctx context.Context) (*plan.Plan, error) {
 	p, err := e.Planner.FromInputs(ctx)
 	if err == nil {
 		err = e.Planner.Preflight(ctx, p)
@@ -141,17 +179,4 @@ func (e *Executor) ensureNamespace(ctx context.Context, objects []*apply.Object)
 		return e.Target.Apply(ctx, objects[i:i+1], &apply.Pass{Done: apply.Applied{}})
 	}
 	return e.CreateNamespace(ctx)
-}
-
-// rollBack records a new revision with target's objects, after the head has failed. Neither Admit nor preflight is asked.
-// The failed revision is closed afterwards: closed first, a crash would leave its inputs to be tried again.
-func (e *Executor) rollBack(ctx context.Context, target *record.Revision) error {
-	p, err := e.Planner.FromRevision(ctx, target)
-	if ledger.IsUnusable(err) {
-		e.Ledger.Head.UnusableTarget = target.Live.UID
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return e.record(ctx, p)
 }

@@ -60,6 +60,11 @@ type Desired struct {
 	Labels record.LabelChanges
 	// Secrets are the values that came from Secrets.
 	Secrets []string
+	// ValuesSources are what Values were merged from, by name, and AskedBy is who last changed the spec. Both are only for the history.
+	ValuesSources map[string]any
+	AskedBy       string
+	// Gate may keep a plan waiting.
+	Gate Gate
 	// Obstacle keeps a new revision from being started. What runs goes on.
 	Obstacle *Obstacle
 	// Admit, if set, is asked just before an install, upgrade or uninstall begins, and may
@@ -77,6 +82,8 @@ type Desired struct {
 	// retry a stalled operation now, and to make a revision though nothing has changed.
 	// Retry holds a line for each place that such a request can come from.
 	Retry, Force string
+	// Rollback, if set, asks to go back to a revision. The release stays there until the inputs change, or a retry is asked for.
+	Rollback RollbackRequest
 	// AlwaysRevise has a command make a revision even if nothing would change.
 	AlwaysRevise bool
 	// Cancelled says that a command has been interrupted, and is to roll its upgrade back.
@@ -116,6 +123,8 @@ type Obstacle struct {
 	Patient bool
 	// Retry, if set, is when to look again.
 	Retry time.Duration
+	// Plan is set if the obstacle is the gate.
+	Plan *WaitingPlan
 }
 
 // Memo is what an owner's status holds for the engine, since records can be

@@ -63,6 +63,8 @@ type Outcome struct {
 	HeadContent *record.Content
 	// Current says that the desired inputs are deployed, healthy or not.
 	Current bool
+	// Plan is the one that waits for approval or a window, if any.
+	Plan *WaitingPlan
 	// OwnRevision is the number of a command's revision, once it has one. It makes no other, but for a rollback.
 	OwnRevision int
 	// ReadyObjects of TotalObjects are ready, if they were assessed.
@@ -80,6 +82,14 @@ type Outcome struct {
 	Events []Event
 	// Phases are those that ended in this step.
 	Phases []PhaseTime
+}
+
+// DeployedVersion returns the version of the deployed revision's chart, or "" if Windvane has deployed none.
+func (o *Outcome) DeployedVersion() string {
+	if deployed := o.History.LastDeployed(); deployed != nil && deployed.Journal != nil {
+		return deployed.Journal.Chart.Version
+	}
+	return ""
 }
 
 // Event is something that a person may want to hear of. Its message is masked and bounded.

@@ -90,7 +90,9 @@ type Policy struct {
 	// RecordClientSideApply marks records so that Helm 4 upgrades them client-side. A server-side upgrade under
 	// another field manager than Windvane's would never remove a field that Windvane has set.
 	RecordClientSideApply bool
-	Tests                 TestMode
+	// ReadyFor is how long the workloads must stay ready before an install or upgrade is committed.
+	ReadyFor time.Duration
+	Tests    TestMode
 	// SkipTest, if set, picks test hooks by name to leave out.
 	SkipTest func(name string) bool
 	// TestTimeout, if set, replaces HookTimeout for tests.

@@ -14,11 +14,13 @@ const RemoteContext = " --context CONTEXT-OF-THE-REMOTE-CLUSTER"
 // Remedies are whole commands, in the front end's own terms. An empty one is not offered.
 type Remedies struct {
 	Retry, Adopt, Recreate, SkipWait, SkipPreflight, RollBackMigrated, SkipDeleteHooks, GiveUp string
+	// Approve lacks only the digest at its end. Resume ends a rollback's hold, and withdraws a request for one.
+	ShowPlan, Approve, Resume string
 }
 
 // Offered returns the remedies as they appear in a message. They hold no secrets, and masking must leave them intact.
 func (r Remedies) Offered() (passages []string) {
-	for _, command := range []string{r.Retry, r.Adopt, r.Recreate, r.SkipWait, r.SkipPreflight, r.RollBackMigrated, r.SkipDeleteHooks, r.GiveUp} {
+	for _, command := range []string{r.Retry, r.Adopt, r.Recreate, r.SkipWait, r.SkipPreflight, r.RollBackMigrated, r.SkipDeleteHooks, r.GiveUp, r.Resume} {
 		if command != "" {
 			passages = append(passages, ": "+command)
 		}

@@ -35,7 +35,7 @@ const (
 	StateSuspended State = "Suspended"
 	// StateOwnedByAnother: another object has the release, or nobody has and adopting it is not allowed.
 	StateOwnedByAnother State = "OwnedByAnother"
-	// StatePlanned: a new revision is called for and has not been recorded, as when an input is missing or preflight refuses it.
+	// StatePlanned: a new revision is called for and has not been recorded, as when an input is missing, preflight refuses it, or it waits at the gate.
 	StatePlanned State = "Planned"
 	// StateGone: the deletion has ended.
 	StateGone State = "Gone"

@@ -4,6 +4,8 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/record"
@@ -73,17 +75,43 @@ func (l *Ledger) Memo(history record.History) intent.Memo {
 				memo.Seals = append(memo.Seals, revision.Journal.Seal)
 			}
 		}
-		memo.Seals = append(memo.Seals, l.inheritedSeals(history)...)
+		memo.Seals = slices.Concat(memo.Seals, l.inheritedSeals(history), l.pastSeals(history))
 	}
 	return memo
 }
 
-// inheritedSeals returns the trusted seals that are in no journal. One is the deployed record's, if another tool wrote that.
+// inheritedSeals returns the trusted seals that no record names. One is the deployed record's, if another tool wrote that.
 func (l *Ledger) inheritedSeals(history record.History) []string {
 	if last := history.LastDeployed(); last == nil || last.Journal != nil {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.trusted)), func(seal string) bool {
-		return history.Last(func(r *record.Revision) bool { return r.Journal != nil && r.Journal.Seal == seal }) != nil
+		return strings.Contains(seal, pastMark) || history.Last(func(r *record.Revision) bool { return r.Remains().Seal == seal }) != nil
 	})
+}
+
+const (
+	// pastMark joins a revision's number to its seal. Such a seal allows only a rollback to that revision
+	// which a person has asked for, so that old content cannot be passed off as the head's.
+	pastMark = ":"
+	// mostPastSeals bounds the owner's status, where the history has no limit.
+	mostPastSeals = 20
+)
+
+func pastSeal(number int, seal string) string { return strconv.Itoa(number) + pastMark + seal }
+
+// TrustsAsPast reports whether a person may have the release go back to a revision with this content.
+func (l *Ledger) TrustsAsPast(revision *record.Revision, content *record.Content) bool {
+	return l.Trusts(content) || l.trusted[pastSeal(revision.Number, content.Seal())]
+}
+
+// pastSeals returns those of the trusted revisions before the head.
+func (l *Ledger) pastSeals(history record.History) (seals []string) {
+	for _, revision := range history[max(len(history)-1-mostPastSeals, 0):max(len(history)-1, 0)] {
+		seal := revision.Remains().Seal
+		if past := pastSeal(revision.Number, seal); l.trusted[seal] || l.trusted[past] {
+			seals = append(seals, past)
+		}
+	}
+	return seals
 }

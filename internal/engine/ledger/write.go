@@ -40,7 +40,7 @@ func (l *Ledger) skipTakenNumber(ctx context.Context, number int) error {
 		return err
 	}
 	history, err := l.Store.History(ctx)
-	if err == nil && history.Last(func(r *record.Revision) bool { return r.Number == number }) == nil {
+	if err == nil && history.Numbered(number) == nil {
 		l.NextNumber = number + 1
 	}
 	return err
@@ -122,9 +122,9 @@ func (l *Ledger) ConfirmHead(ctx context.Context, revision *record.Revision) err
 	return err
 }
 
-// Supersede marks a revision as replaced by a later one, and drops its journal.
+// Supersede marks a revision as replaced by a later one, and keeps only the remains of its journal.
 func (l *Ledger) Supersede(ctx context.Context, revision *record.Revision) error {
-	revision.Journal = nil
+	revision.DropJournal()
 	err := l.SetStatus(ctx, revision, common.StatusSuperseded, "")
 	l.Forget(revision)
 	return err

@@ -84,5 +84,5 @@ func (s *secrets) learn(source string, values []string) {
 // knowsValuesOf reports whether the secrets among a revision's values are known. A
 // rollback's digests are those of the inputs that failed, and not of its own.
 func (s *secrets) knowsValuesOf(journal *record.Journal) bool {
-	return journal.Action != record.Rollback && journal.Inputs.Config != "" && s.known[journal.Inputs.Config]
+	return journal != nil && journal.Action != record.Rollback && journal.Inputs.Config != "" && s.known[journal.Inputs.Config]
 }

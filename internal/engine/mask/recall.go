@@ -96,8 +96,8 @@ func (m *Masker) recall(ctx context.Context, revision *record.Revision) error {
 	if err != nil {
 		return err
 	}
-	journal := cmp.Or(revision.Journal, &record.Journal{})
-	if journal.Sensitive && !m.secrets.knowsValuesOf(journal) {
+	journal := revision.Remains()
+	if journal.Sensitive && !m.secrets.knowsValuesOf(revision.Journal) {
 		m.learnFormerValues(content.Config)
 	}
 	own := objectsIn(content, kube.Secret.Kind)

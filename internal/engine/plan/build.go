@@ -101,8 +101,13 @@ func (pl *Planner) renderInto(ctx context.Context, p *Plan) (*render.Result, err
 	if err != nil {
 		return nil, err
 	}
+	return rendered, pl.checkObjects(ctx, p, unserved)
+}
+
+// checkObjects refuses a plan with an object that is another's, or whose kind will not be served.
+func (pl *Planner) checkObjects(ctx context.Context, p *Plan, unserved []*apply.Object) (err error) {
 	if p.presence, err = pl.checkOwnership(ctx, p.Record.Objects); err != nil {
-		return nil, err
+		return err
 	}
 	ceasing := p.CRDs.Ceasing()
 	for _, object := range p.Record.Objects {
@@ -111,9 +116,9 @@ func (pl *Planner) renderInto(ctx context.Context, p *Plan) (*render.Result, err
 		}
 	}
 	if len(unserved) > 0 {
-		return nil, fmt.Errorf("%s: %w", unserved[0].Ref, &kube.NotServedError{Kind: unserved[0].Ref.GVK()})
+		return fmt.Errorf("%s: %w", unserved[0].Ref, &kube.NotServedError{Kind: unserved[0].Ref.GVK()})
 	}
-	return rendered, nil
+	return nil
 }
 
 // unpack parses a plan's manifest and hooks. It returns the objects whose kind neither is served nor comes before them.

@@ -20,6 +20,8 @@ import (
 // Diff is a plan set beside the cluster, object by object. Only its refusals are masked.
 type Diff struct {
 	*Plan
+	// Summary holds only the digest if no new revision would be made.
+	Summary intent.PlanSummary
 	// Applied is each object of the manifest, changed or not.
 	Applied []ObjectDiff
 	Pruned  []kube.Ref
@@ -58,6 +60,9 @@ func (pl *Planner) Diff(ctx context.Context, p *Plan) (_ *Diff, err error) {
 	}
 	for ref, refusal := range diff.Refusals {
 		diff.Refusals[ref] = pl.Masker.Text(ctx, refusal)
+	}
+	if err == nil {
+		diff.Summary, err = pl.summarizeDiff(ctx, diff)
 	}
 	diff.Secrets = pl.Masker.Set()
 	return diff, err
@@ -101,20 +106,10 @@ func (pl *Planner) diffDrift(ctx context.Context, diff *Diff) error {
 	return err
 }
 
-func (pl *Planner) diffChanges(ctx context.Context, diff *Diff) error {
-	removal, err := pl.Pruning(ctx, diff.Number, diff.Journal, diff.Record.Content.Hooks)
-	if err != nil {
+func (pl *Planner) diffChanges(ctx context.Context, diff *Diff) (err error) {
+	if diff.Pruned, diff.Kept, err = pl.wouldPrune(ctx, diff.Plan); err != nil {
 		return err
 	}
-	removal.LookOnly = true
-	pl.Target.Remove(ctx, slices.Concat(diff.Journal.Leftover, diff.Journal.Kept), removal)
-	for _, doomed := range removal.Blocked {
-		if doomed.Err != nil {
-			return doomed.Err
-		}
-		diff.Pruned = append(diff.Pruned, doomed.Ref)
-	}
-	diff.Kept = removal.Kept
 	objects := diff.Record.Objects
 	if err := pl.diffObjects(ctx, diff, pl.Target.Previewer(objects, pl.Ledger.Former(diff.Number)), objects); err != nil {
 		return err

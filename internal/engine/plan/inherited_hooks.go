@@ -50,7 +50,7 @@ func (pl *Planner) inheritedHooks(ctx context.Context, p *Plan) ([]record.HookRu
 // lastingMigrations returns the pre-upgrade Jobs and Pods that have succeeded, unless a rollback with these hooks has some of its own to undo them.
 func lastingMigrations(failed *record.Journal, hooks []*helmrelease.Hook) (runs []record.HookRun) {
 	if slices.ContainsFunc(hooks, func(h *helmrelease.Hook) bool {
-		return (h.Kind == kube.Job.Kind || h.Kind == kube.Pod.Kind) &&
+		return isJobOrPod(h) &&
 			(slices.Contains(h.Events, helmrelease.HookPreRollback) || slices.Contains(h.Events, helmrelease.HookPostRollback))
 	}) {
 		return nil

@@ -30,7 +30,7 @@ type Plan struct {
 	CRDs *apply.Survey
 	// Pre and Post are the hooks before and after the objects, those that have run included.
 	Pre, Post []hook.Step
-	// Warnings say what the render left unchecked.
+	// Warnings say what the render left unchecked, or what a rollback does not undo.
 	Warnings []string
 
 	// presence is how much of the release is in the cluster.

@@ -46,6 +46,23 @@ func (pl *Planner) Pruning(ctx context.Context, number int, journal *record.Jour
 	return &apply.Removal{Spare: spare, Hooks: all, Staying: append(record.Refs(journal.Inventory), pl.Store.Ref(number))}, nil
 }
 
+// wouldPrune looks at the objects that have left the chart, and says which a plan would delete and which it would keep.
+func (pl *Planner) wouldPrune(ctx context.Context, p *Plan) (pruned []kube.Ref, kept []apply.Keeping, _ error) {
+	removal, err := pl.Pruning(ctx, p.Number, p.Journal, p.Record.Content.Hooks)
+	if err != nil {
+		return nil, nil, err
+	}
+	removal.LookOnly = true
+	pl.Target.Remove(ctx, slices.Concat(p.Journal.Leftover, p.Journal.Kept), removal)
+	for _, doomed := range removal.Blocked {
+		if doomed.Err != nil {
+			return nil, nil, doomed.Err
+		}
+		pruned = append(pruned, doomed.Ref)
+	}
+	return pruned, removal.Kept, nil
+}
+
 // outlivesItsManifest reports whether an object that has become a hook is to stay: the
 // hook is marked keep, or running it would leave it there and no upgrade replaces it.
 func outlivesItsManifest(h *helmrelease.Hook, object *apply.Object) bool {

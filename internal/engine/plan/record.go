@@ -61,6 +61,9 @@ func (pl *Planner) firstJournal(ctx context.Context, p *Plan, before ledger.Inve
 	if pl.Seen.IsNextTry() {
 		journal.Attempts = pl.Seen.History.Head().Journal.Answers.Attempts
 	}
+	if journal.Origin, err = pl.origin(); err != nil {
+		return nil, err
+	}
 	journal.PostJobs = slices.ContainsFunc(p.Post, runsOnce)
 	journal.Hooks, err = pl.inheritedHooks(ctx, p)
 	return journal, err

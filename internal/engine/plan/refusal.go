@@ -31,6 +31,11 @@ type RefusedError struct {
 
 func (e *RefusedError) Error() string { return e.Message }
 
+// WaitingError says that the gate keeps a plan back. Nothing has been recorded.
+type WaitingError struct{ Plan intent.PlanSummary }
+
+func (e *WaitingError) Error() string { return "plan " + e.Plan.Digest + " may not start yet" }
+
 // AsRefusal turns an error that says a plan cannot work into a *RefusedError, and returns any other as it is.
 func (pl *Planner) AsRefusal(err error) error {
 	if err == nil {

@@ -11,39 +11,6 @@ import (
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
-// FromRevision plans a rollback to an earlier revision, after the head has failed.
-func (pl *Planner) FromRevision(ctx context.Context, target *record.Revision) (*Plan, error) {
-	content, err := pl.TrustedContent(ctx, target)
-	if err != nil {
-		return nil, err
-	}
-	p := &Plan{Action: record.Rollback, Number: pl.nextNumber(), Model: target, CRDs: &apply.Survey{}, Record: &ledger.Stored{Content: content}}
-	if _, err := pl.unpack(ctx, p); err != nil {
-		return nil, err
-	}
-	before, err := pl.Ledger.CollectInventory(ctx, pl.Seen.History)
-	if err != nil {
-		return nil, err
-	}
-	payload := pl.Ledger.Cached(target).Payload
-	head, err := pl.newHead(ctx, p.Number, record.Rollback, payload.Info.Notes)
-	if err != nil {
-		return nil, err
-	}
-	head.Info.RollbackRevision = target.Number
-	p.Record.Payload = payload.WithHead(head)
-	if p.Journal, err = pl.newJournal(ctx, p, before); err != nil {
-		return nil, err
-	}
-	failed := pl.Seen.History.Head().Journal
-	p.Journal.Inputs, p.Journal.Cause, p.Journal.Sensitive = failed.Inputs, failed.Failure.Message, failed.Sensitive
-	p.Journal.Answers = record.Answered{Attempts: failed.Attempts, Repeatable: pl.Seen.MayRerun(failed), Migrations: lastingMigrations(failed, content.Hooks)}
-	if target.Journal != nil {
-		p.Journal.Sensitive, p.Journal.SecretsRead = failed.Sensitive || target.Journal.Sensitive, target.Journal.SecretsRead
-	}
-	return p, nil
-}
-
 // ForAdoption plans taking over another tool's deployed record, which holds what the desired inputs give. That adds no revision.
 func (pl *Planner) ForAdoption(ctx context.Context, revision *record.Revision) (*Plan, error) {
 	stored := pl.Ledger.Cached(revision) // the comparison has read it

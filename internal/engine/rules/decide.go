@@ -23,6 +23,7 @@ const (
 	ActAbandon
 	ActStart
 	ActRollBack
+	ActRollBackOnRequest
 	ActResume
 	ActWatchRollout
 	ActSupersede
@@ -65,17 +66,18 @@ var guards = []rule{
 	catchUpWithNewerInputs,
 	finishCommit,
 	abandonOvertakenRevisions,
+	serveRollbackRequest,
 }
 
 // rulesByState are asked next, by the state of the records. No rule for a release that should exist deletes a workload.
 var rulesByState = map[intent.State][]rule{
 	intent.StateAbsent:      {startForNewInputs, keepRecordsTidy},
 	intent.StateAbandoned:   {stallOnOvertakenHook, startForNewInputs, keepRecordsTidy},
-	intent.StateRunning:     {compareWithFreshRender, takeOverDeadHolder, serveRetryRequest, failWhenCancelled, startForNewInputs, resumeOperation},
-	intent.StateInterrupted: {compareWithFreshRender, takeOverDeadHolder, serveRetryRequest, failWhenCancelled, startForNewInputs, keepRecordsTidy, answerFailure},
-	intent.StateFailed:      {compareWithFreshRender, takeOverDeadHolder, serveRetryRequest, startForNewInputs, keepRecordsTidy, answerFailure},
-	intent.StateHookUnknown: {compareWithFreshRender, takeOverDeadHolder, serveRetryRequest, stallOnUnknownHook},
-	intent.StateDeployed:    {compareWithFreshRender, stallOnOvertakenHook, startForNewInputs, keepRecordsTidy, maintainDeployed},
+	intent.StateRunning:     {compareWithFreshRender, keepToTheNamedPlan, takeOverDeadHolder, serveRetryRequest, failWhenCancelled, startForNewInputs, resumeOperation},
+	intent.StateInterrupted: {compareWithFreshRender, keepToTheNamedPlan, takeOverDeadHolder, serveRetryRequest, failWhenCancelled, startForNewInputs, keepRecordsTidy, answerFailure},
+	intent.StateFailed:      {compareWithFreshRender, keepToTheNamedPlan, takeOverDeadHolder, serveRetryRequest, startForNewInputs, keepRecordsTidy, answerFailure},
+	intent.StateHookUnknown: {compareWithFreshRender, keepToTheNamedPlan, takeOverDeadHolder, serveRetryRequest, stallOnUnknownHook},
+	intent.StateDeployed:    {compareWithFreshRender, keepToTheNamedPlan, stallOnOvertakenHook, startForNewInputs, keepRecordsTidy, maintainDeployed},
 	intent.StateRolledBack:  {startForNewInputs, keepRecordsTidy, maintainRolledBack},
 }
 
@@ -87,14 +89,22 @@ func Decide(o *Observation) Decision {
 	if d := firstDecision(o, guards); d != nil {
 		return *d
 	}
+	d := decideByState(o)
+	if o.Desired.Rollback.IsPending(o.History) {
+		d.Obstacle = o.Refusal
+	}
+	return *d
+}
+
+func decideByState(o *Observation) *Decision {
 	if d := firstDecision(o, rulesByState[StateOf(o.History)]); d != nil {
-		return *d
+		return d
 	}
 	// Whatever else the records hold, the way on is a new revision.
 	if o.Obstacle == nil {
-		return *do(ActStart, nil)
+		return do(ActStart, nil)
 	}
-	return *rest(o.Obstacle.Verdict())
+	return rest(o.Obstacle.Verdict())
 }
 
 // WhyUntouchable returns the verdict on a release that must not be planned for, or nil.

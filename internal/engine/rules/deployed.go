@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"fmt"
-
 	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
@@ -40,29 +38,6 @@ func maintainDeployed(o *Observation) *Decision {
 		return nil
 	}
 	return &Decision{Act: ActMaintain, Revision: head, Obstacle: o.blockingObstacle()}
-}
-
-func maintainRolledBack(o *Observation) *Decision {
-	d := maintainDeployed(o)
-	if d == nil {
-		return nil
-	}
-	d.Verdict = intent.NewStalled(intent.ReasonRolledBack, DescribeRollback(d.Revision))
-	if wait, planned := o.untilNextTry(d.Revision.Journal); planned && wait > 0 {
-		d.Verdict.Message += " It will be tried again."
-		d.Verdict.Sooner(wait)
-	}
-	again := o.Desired.Remedies.Retry
-	if o.Desired.IsCommand() { // a command's retry has only the head's record, which holds the former inputs
-		again = "run the same deploy again"
-	}
-	d.Verdict.Suggest("to try the same inputs again", again)
-	return d
-}
-
-// DescribeRollback says why a revision that is a rollback was made.
-func DescribeRollback(revision *record.Revision) string {
-	return fmt.Sprintf("Rolled back, as revision %d, because %s", revision.Number, revision.Journal.Cause)
 }
 
 // DriftResponse says what to do about one object of a revision. It is IgnoreDrift if the object shows no sign of drift.

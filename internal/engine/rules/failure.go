@@ -53,7 +53,7 @@ func answerFailure(o *Observation) *Decision {
 	}
 	isRollout := journal.Failure.Reason == intent.ReasonRolloutFailed
 	switch {
-	case isRollout && !operation.Wait:
+	case isRollout && !operation.Wait && o.Desired.ReadyFor == 0:
 		return do(ActReopen, head)
 	case isRollout && mode != intent.Halt:
 		return o.watchRollout(head, operation, note)

@@ -17,8 +17,8 @@ type Observation struct {
 	Desired *intent.Desired
 	Inputs  record.Inputs
 	History record.History
-	// Obstacle is the front end's, or else why the last plan was refused.
-	Obstacle *intent.Obstacle
+	// Refusal is why the last plan was refused. Obstacle is the front end's, or else that, or else why the gate keeps the last plan back.
+	Refusal, Obstacle *intent.Obstacle
 
 	// Claimant is the state of the object that claims the release, if that is another.
 	Claimant Claimant

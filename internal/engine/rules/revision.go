@@ -89,12 +89,6 @@ func (o *Observation) NeedsNewRevision() bool {
 	return o.Comparison == ComparisonDiffers
 }
 
-// askedAfterRollback reports whether someone wants the rolled-back inputs tried again.
-func (o *Observation) askedAfterRollback(rollback *record.Revision) bool {
-	mayRerun := rollback.Journal.Answers.Repeatable || o.Desired.IsCommand()
-	return o.RetryAsked(rollback) || (mayRerun && (o.editedSince(rollback) || !o.OwnsOperation(rollback)))
-}
-
 func startForNewInputs(o *Observation) *Decision {
 	if o.NeedsNewRevision() && o.Obstacle == nil {
 		return do(ActStart, nil)
