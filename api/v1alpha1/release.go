@@ -54,6 +54,10 @@ type ReleaseStatus struct {
 	DeployedRevision int `json:"deployedRevision,omitempty"`
 	// Chart is the name and version of the highest revision's chart.
 	Chart string `json:"chart,omitempty"`
+	// DeployedVersion is the version of the deployed revision's chart.
+	DeployedVersion string `json:"deployedVersion,omitempty"`
+	// Plan is set while a new revision waits for approval or a window.
+	Plan *Plan `json:"plan,omitempty"`
 	// Operation is set while the highest revision is unfinished.
 	Operation *Operation `json:"operation,omitempty"`
 	// Inventory lists the release's objects, as KIND.VERSION[.GROUP]/NAMESPACE/NAME.
@@ -73,6 +77,18 @@ type ReleaseStatus struct {
 	LastHandledRetry string `json:"lastHandledRetry,omitempty"`
 }
 
+// Plan is a new revision that waits.
+type Plan struct {
+	// Digest names the plan in an approval.
+	Digest string `json:"digest"`
+	// Summary says what it would do.
+	Summary string `json:"summary"`
+	// Risks name what a rollback could not undo, or what often breaks.
+	Risks []string `json:"risks,omitempty"`
+	// NextWindow is when the next window opens, while none is open.
+	NextWindow *metav1.Time `json:"nextWindow,omitempty"`
+}
+
 // ObservedInput is a Secret, ConfigMap or Flux source that the spec refers to.
 type ObservedInput struct {
 	// Kind is Secret, ConfigMap or that of ChartRef.
@@ -87,7 +103,7 @@ type ObservedInput struct {
 type Operation struct {
 	// Action is install, upgrade, rollback or uninstall.
 	Action string `json:"action"`
-	// Phase is pre-hooks, apply, wait, delete, post-hooks, tests or done.
+	// Phase is pre-hooks, apply, wait, delete, post-hooks, tests, soak or done.
 	Phase string `json:"phase"`
 	// Failures counts how often it has failed. Interruptions are not failures.
 	Failures int `json:"failures,omitempty"`

@@ -43,10 +43,19 @@ type ReleaseSpec struct {
 	ServiceAccountName string `json:"serviceAccountName,omitempty"`
 	// KubeConfig puts the release into another cluster.
 	KubeConfig *KubeConfig `json:"kubeConfig,omitempty"`
-	// DependsOn names Releases of the same namespace that must be Ready before this one is installed or
-	// upgraded, and that are uninstalled only after it.
+	// DependsOn names Releases that must be Ready before this one is installed or upgraded.
+	// Those of the same namespace are uninstalled only after it.
 	// +kubebuilder:validation:MaxItems=64
-	DependsOn []Reference `json:"dependsOn,omitempty"`
+	DependsOn []Dependency `json:"dependsOn,omitempty"`
+	// Approval says which new revisions wait until a person has approved their plan: Never, Risky (those whose plan has a risk) or Always.
+	// +kubebuilder:validation:Enum=Never;Risky;Always
+	Approval string `json:"approval,omitempty"`
+	// Windows, if there are any, are when a new revision may start. One that has begun is finished.
+	// +kubebuilder:validation:MaxItems=32
+	Windows []Window `json:"windows,omitempty"`
+	// ReadyFor is how long the workloads must stay ready before a revision is committed. A container that ends meanwhile fails it.
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration, such as 2m"
+	ReadyFor *metav1.Duration `json:"readyFor,omitempty"`
 
 	// Timeout holds for each hook, and for a rollout that makes no progress.
 	// +kubebuilder:default="5m"
@@ -158,6 +167,34 @@ type Reference struct {
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Name string `json:"name"`
+}
+
+// Dependency is a Release that has to be Ready first.
+type Dependency struct {
+	Reference `json:",inline"`
+	// Namespace defaults to this Release's. In another, the release's account must be allowed to get that Release.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Namespace string `json:"namespace,omitempty"`
+	// SameVersion lets this Release take a version of its chart only once the dependency has deployed that version.
+	// With a range, it takes the dependency's version, and not the newest.
+	SameVersion bool `json:"sameVersion,omitempty"`
+}
+
+// Window is a recurring time in which a new revision may start.
+type Window struct {
+	// Schedule says when it opens, in the five fields of a CronJob's schedule, such as "0 2 * * 1-4".
+	// +kubebuilder:validation:MinLength=9
+	// +kubebuilder:validation:MaxLength=253
+	Schedule string `json:"schedule"`
+	// Duration is how long it stays open.
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1m')",message="must be a duration of at least 1m, such as 2h"
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Type=string
+	Duration metav1.Duration `json:"duration"`
+	// TimeZone is a name such as Europe/Berlin. It defaults to UTC.
+	// +kubebuilder:validation:MaxLength=64
+	TimeZone string `json:"timeZone,omitempty"`
 }
 
 // ValuesSource is a key of a Secret or ConfigMap of the Release's own namespace.

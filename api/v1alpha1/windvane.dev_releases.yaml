@@ -64,6 +64,15 @@ spec:
                 description: Adopt allows taking over an existing Helm release, and
                   objects that belong to no release.
                 type: boolean
+              approval:
+                description: 'Approval says which new revisions wait until a person
+                  has approved their plan: Never, Risky (those whose plan has a risk)
+                  or Always.'
+                enum:
+                - Never
+                - Risky
+                - Always
+                type: string
               chart:
                 description: Chart says where the chart comes from. Either this or
                   ChartRef is required.
@@ -190,16 +199,27 @@ spec:
                 type: object
               dependsOn:
                 description: |-
-                  DependsOn names Releases of the same namespace that must be Ready before this one is installed or
-                  upgraded, and that are uninstalled only after it.
+                  DependsOn names Releases that must be Ready before this one is installed or upgraded.
+                  Those of the same namespace are uninstalled only after it.
                 items:
-                  description: Reference names an object of the Release's own namespace.
+                  description: Dependency is a Release that has to be Ready first.
                   properties:
                     name:
                       description: Name is the object's name.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
+                    namespace:
+                      description: Namespace defaults to this Release's. In another,
+                        the release's account must be allowed to get that Release.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    sameVersion:
+                      description: |-
+                        SameVersion lets this Release take a version of its chart only once the dependency has deployed that version.
+                        With a range, it takes the dependency's version, and not the newest.
+                      type: boolean
                   required:
                   - name
                   type: object
@@ -413,6 +433,13 @@ spec:
                   PruneData allows deleting a PersistentVolumeClaim, PersistentVolume, CRD or Namespace that leaves the chart,
                   and the claims and Secrets of a workload that leaves it.
                 type: boolean
+              readyFor:
+                description: ReadyFor is how long the workloads must stay ready before
+                  a revision is committed. A container that ends meanwhile fails it.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration, such as 2m
+                  rule: duration(self) >= duration('0s')
               recreate:
                 description: Recreate allows deleting an object to change an immutable
                   field. It never applies to what may hold data.
@@ -523,6 +550,37 @@ spec:
                 description: Wait makes post-hooks and the commit wait until the objects
                   are ready.
                 type: boolean
+              windows:
+                description: Windows, if there are any, are when a new revision may
+                  start. One that has begun is finished.
+                items:
+                  description: Window is a recurring time in which a new revision
+                    may start.
+                  properties:
+                    duration:
+                      description: Duration is how long it stays open.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration of at least 1m, such as 2h
+                        rule: duration(self) >= duration('1m')
+                    schedule:
+                      description: Schedule says when it opens, in the five fields
+                        of a CronJob's schedule, such as "0 2 * * 1-4".
+                      maxLength: 253
+                      minLength: 9
+                      type: string
+                    timeZone:
+                      description: TimeZone is a name such as Europe/Berlin. It defaults
+                        to UTC.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - duration
+                  - schedule
+                  type: object
+                maxItems: 32
+                type: array
             type: object
             x-kubernetes-validations:
             - message: releaseName is immutable
@@ -608,6 +666,10 @@ spec:
               deployedRevision:
                 description: DeployedRevision is the revision that is deployed.
                 type: integer
+              deployedVersion:
+                description: DeployedVersion is the version of the deployed revision's
+                  chart.
+                type: string
               drift:
                 description: Drift describes the objects that differ from the manifest
                   and have been left so.
@@ -680,11 +742,36 @@ spec:
                     type: integer
                   phase:
                     description: Phase is pre-hooks, apply, wait, delete, post-hooks,
-                      tests or done.
+                      tests, soak or done.
                     type: string
                 required:
                 - action
                 - phase
+                type: object
+              plan:
+                description: Plan is set while a new revision waits for approval or
+                  a window.
+                properties:
+                  digest:
+                    description: Digest names the plan in an approval.
+                    type: string
+                  nextWindow:
+                    description: NextWindow is when the next window opens, while none
+                      is open.
+                    format: date-time
+                    type: string
+                  risks:
+                    description: Risks name what a rollback could not undo, or what
+                      often breaks.
+                    items:
+                      type: string
+                    type: array
+                  summary:
+                    description: Summary says what it would do.
+                    type: string
+                required:
+                - digest
+                - summary
                 type: object
               releaseName:
                 description: ReleaseName is the name of the Helm release.

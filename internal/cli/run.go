@@ -27,7 +27,7 @@ type runOptions struct {
 	metricsAddress, probeAddress string
 	elect                        bool
 	election                     controller.ElectionOptions
-	selector                     string
+	selector, notifyURLFile      string
 	trusted                      []string
 	logging                      loggingOptions
 	watches                      watchesOptions
@@ -86,6 +86,7 @@ func (o *runOptions) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.selector, "watch-label-selector", "", "serve only the objects that this label selector matches: one shard")
 	flags.StringSliceVar(&o.trusted, "trusted-namespaces", nil,
 		"namespaces where a Release with no serviceAccountName has the controller's rights; by default its own, and * for all")
+	flags.StringVar(&o.notifyURLFile, "notify-url-file", "", "file with the URL of a webhook, such as Slack's, that is told of deploys, failures, recoveries and waiting plans")
 	o.logging.bind(flags)
 	o.watches.bind(flags)
 	o.flux.bind(flags)
@@ -116,7 +117,7 @@ func (o *runOptions) newProcess() (*process, error) {
 		return nil, err
 	}
 	p.Namespaces = strings.FieldsFunc(os.Getenv("WATCH_NAMESPACE"), func(r rune) bool { return r == ',' || r == ' ' })
-	p.Metrics.BindAddress, p.ProbeAddress = o.metricsAddress, o.probeAddress
+	p.Metrics.BindAddress, p.ProbeAddress, p.NotifyURLFile = o.metricsAddress, o.probeAddress, o.notifyURLFile
 	followMemoryLimit(p.Log)
 	return p, nil
 }

@@ -73,10 +73,32 @@ func Annotation[T any](p *Pass, key string, parse func(string) (T, error)) (valu
 
 // RemoveAnnotation takes a request that has been served off the object.
 func (p *Pass) RemoveAnnotation(ctx context.Context, key string) error {
-	patch := map[string]any{"metadata": map[string]any{"uid": p.Object.GetUID(), "annotations": map[string]any{key: nil}}}
-	if _, err := p.own().Write(ctx, p.ref(), kube.Write{Patch: types.MergePatchType, Manager: fieldManager, Body: patch}); err != nil {
-		return fmt.Errorf("removing the annotation %s: %w", key, err)
+	return p.annotate(ctx, key, nil)
+}
+
+// annotate sets an annotation or, with nil, removes it. It fails if someone has given it another value meanwhile.
+func (p *Pass) annotate(ctx context.Context, key string, value *string) error {
+	updated := copyOf(p.Object)
+	annotations, path := maps.Collect(maps.All(updated.GetAnnotations())), "/metadata/annotations/"+strings.ReplaceAll(key, "/", "~1")
+	write := kube.Write{Patch: types.MergePatchType, Manager: fieldManager, Body: map[string]any{
+		"metadata": map[string]any{"uid": updated.GetUID(), "annotations": map[string]*string{key: value}},
+	}}
+	if before, present := annotations[key]; present {
+		change := patchOperation{"replace", path, value}
+		if value == nil {
+			change.Op = "remove"
+		}
+		write.Patch, write.Body = types.JSONPatchType, []patchOperation{{"test", "/metadata/uid", updated.GetUID()}, {"test", path, before}, change}
 	}
+	resourceVersion, err := p.own().Amend(ctx, p.ref(), write)
+	if err != nil {
+		return fmt.Errorf("changing the annotation %s: %w", key, err)
+	}
+	if delete(annotations, key); value != nil {
+		annotations[key] = *value
+	}
+	updated.SetAnnotations(annotations)
+	p.wrote(updated, resourceVersion)
 	return nil
 }
 
@@ -93,8 +115,12 @@ func (p *Pass) readAnnotations() {
 		desired.SkipPreflight = !preflight
 	}
 	desired.Suspend = desired.Suspend || annotations[intent.SuspendAnnotation] == "true"
+	desired.AskedBy = whoAsked(p.Object)
 	deletion := desired.Deletion
 	if deletion == nil {
+		if err := p.ReadGate(); err != nil {
+			p.Invalid(err)
+		}
 		deletion = &intent.Deletion{} // so that a malformed choice is reported before it matters
 	}
 	p.ReadDeletionChoices(deletion)

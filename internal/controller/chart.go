@@ -35,19 +35,25 @@ func (p *Pass) UseChart(ctx context.Context, from ChartSource) {
 	from.Describe(&p.Desired)
 	if p.Desired.Range != "" {
 		p.Desired.SourceLag = ref.MaxAge
+		if version := p.versionToFollow(ctx); version != "" && source.Admits(ref.Version, version) {
+			ref.Version = version
+		}
+	}
+	polled := source.IsRange(ref.Version)
+	if polled {
 		p.After(ref.MaxAge + time.Second)
 	}
 	if err := p.inputs().AddCredentials(ctx, &ref, from); err != nil {
 		p.unavailable(intent.ReasonChartUnavailable, err)
 		return
 	}
-	if p.Desired.SourceLag > 0 {
+	if polled {
 		// Each pass sets the timer anew, and must not put off a look that is nearly due.
 		p.After(p.loop.Fetcher.NextLook(ref) + time.Second)
 	}
 	p.UseFetched(p.loop.Fetcher.Poll(ref, p.Waker()))
 	// A deployed release stays Ready, so nothing else would tell that it gets no new versions.
-	if p.Desired.SourceLag > 0 {
+	if polled {
 		if err := p.loop.Fetcher.LastError(ref); err != nil {
 			p.Notice(intent.ReasonChartUnavailable, fmt.Sprintf("Cannot get the newest version: %.1500s.", err.Error()))
 		}

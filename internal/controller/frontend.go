@@ -7,7 +7,6 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/internal/engine/intent"
@@ -29,11 +28,13 @@ type FrontEnd interface {
 	Translate(ctx context.Context, pass *Pass) error
 	// Report writes an outcome into the status of object, a copy of pass.Object.
 	Report(ctx context.Context, pass *Pass, outcome *intent.Outcome, object client.Object) error
+	// DeployedVersion returns the chart version that an object's status says is deployed, or "".
+	DeployedVersion(object client.Object) string
 }
 
-// Ordered is a FrontEnd whose objects can depend on one another.
+// Ordered is a FrontEnd whose objects can name their dependencies in the spec.
 type Ordered interface {
-	DependsOn(object client.Object) []types.NamespacedName
+	DependsOn(object client.Object) []Dependency
 }
 
 // Interceptor is a FrontEnd that has work of its own to do around the engine's step.

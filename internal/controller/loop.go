@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,6 +69,8 @@ type tracked struct {
 	inputs          map[kube.Ref]*input
 	status          statusMemory
 	failures        int
+	// mayRead holds when the account was last found to be allowed to read a dependency in another namespace.
+	mayRead map[types.NamespacedName]time.Time
 	// front is the front end's own.
 	front any
 }
@@ -155,12 +158,17 @@ func (l *loop) reconcile(ctx context.Context, pass *Pass) (next time.Duration, e
 	if outcome.Condition == intent.Gone {
 		pass.announce(ctx, &outcome)
 		err := pass.setFinalizers(ctx, slices.DeleteFunc(slices.Clone(pass.Object.GetFinalizers()), l.isOurFinalizer))
-		pass.state.finished = err == nil
+		if pass.state.finished = err == nil; pass.state.finished {
+			pass.notifyOfEnd(&outcome)
+		}
 		return 0, err
 	}
 	err = pass.writeStatus(ctx, &outcome)
 	pass.announce(ctx, &outcome)
 	pass.After(outcome.Next)
+	if err == nil {
+		err = cmp.Or(pass.clearSpentRollback(ctx, &outcome), pass.notify(ctx, &outcome))
+	}
 	return pass.next, err
 }
 
@@ -174,6 +182,7 @@ func (l *loop) track(key types.NamespacedName, object client.Object, leading *te
 		l.forget(key)
 		wake := func() { l.enqueue(key, wakePriority) }
 		state = &tracked{uid: object.GetUID(), term: leading, driver: l.engine.NewDriver(), watcher: kube.NewWatcher(wake), wake: wake}
+		state.status.foundReady = l.webhook != nil && IsReady(conditionsOf(object), object.GetGeneration())
 		l.mu.Lock()
 		l.tracked[key] = state
 		l.mu.Unlock()

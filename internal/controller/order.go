@@ -1,11 +1,14 @@
 package controller
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,18 +16,76 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/kube"
 )
 
 // settle is how long an object with dependencies waits after a change. Objects
 // that are applied together arrive one by one, and its dependency may be next.
 const settle = time.Second
 
-// AwaitDependencies puts an obstacle in the way while an object that this one
-// depends on is missing, or not ready by the front end's judgement.
+// DependsOnAnnotation is a YAML list of Dependency, which adds to those of the spec.
+const DependsOnAnnotation = annotationPrefix + "depends-on"
+
+const (
+	mostDependencies = 64
+	// accessLasts is how long the right to read a dependency is taken to hold, and accessRetry when a refusal is asked about again.
+	accessLasts = time.Minute
+	accessRetry = 10 * time.Second
+)
+
+// Dependency is another object of the same kind, which has to be ready first.
+type Dependency struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace,omitempty"`
+	// SameVersion says that it must also have deployed the version of the chart that is wanted.
+	SameVersion bool `json:"sameVersion,omitempty"`
+}
+
+func (d Dependency) key() types.NamespacedName {
+	return types.NamespacedName{Namespace: d.Namespace, Name: d.Name}
+}
+
+func parseDependencies(text string) ([]Dependency, error) {
+	dependencies, err := parseList[Dependency](text)
+	if len(dependencies) > mostDependencies {
+		return nil, fmt.Errorf("the limit is %d dependencies", mostDependencies)
+	}
+	for _, d := range dependencies {
+		if len(validation.IsDNS1123Subdomain(d.Name))+len(validation.IsDNS1123Label(cmp.Or(d.Namespace, metav1.NamespaceDefault))) > 0 {
+			return nil, fmt.Errorf("%.80q is not the name of an object", strings.TrimPrefix(d.key().String(), "/"))
+		}
+	}
+	return dependencies, err
+}
+
+// dependenciesOf returns those of the spec and of the annotation, each with its namespace.
+func (l *loop) dependenciesOf(object client.Object) (all []Dependency) {
+	if ordered, ok := l.front.(Ordered); ok {
+		all = ordered.DependsOn(object)
+	}
+	if text, ok := object.GetAnnotations()[DependsOnAnnotation]; ok {
+		annotated, _ := parseDependencies(text) // a malformed one makes the object invalid
+		all = append(all, annotated...)
+	}
+	for i := range all {
+		all[i].Namespace = cmp.Or(all[i].Namespace, object.GetNamespace())
+	}
+	return all
+}
+
+// AwaitDependencies puts an obstacle in the way while an object that this one depends on is missing, is not
+// ready by the front end's judgement, or has yet to deploy the same version. Call it once the chart is set.
 func (p *Pass) AwaitDependencies(ctx context.Context, isReady func(dependency client.Object) (bool, error)) {
-	ordered, ok := p.loop.front.(Ordered)
-	if !ok || p.Preview != nil || len(ordered.DependsOn(p.Object)) == 0 {
+	dependencies := p.loop.dependenciesOf(p.Object)
+	if len(dependencies) == 0 || p.Preview != nil {
 		return
+	}
+	for _, dependency := range dependencies {
+		if err := p.checkAccess(ctx, dependency); err != nil {
+			message := fmt.Sprintf("The dependency %s cannot be read: %v.", dependency.key(), err)
+			p.Obstruct(&intent.Obstacle{Reason: intent.ReasonDependencyNotReady, Message: message, Stalled: apierrors.IsForbidden(err), Retry: accessRetry})
+			return
+		}
 	}
 	key := client.ObjectKeyFromObject(p.Object)
 	if cycle := p.loop.graph.path(key, key); cycle != nil {
@@ -32,20 +93,10 @@ func (p *Pass) AwaitDependencies(ctx context.Context, isReady func(dependency cl
 		p.Obstruct(&intent.Obstacle{Reason: intent.ReasonDependencyCycle, Message: message, Stalled: true})
 		return
 	}
-	for _, name := range ordered.DependsOn(p.Object) {
-		dependency, state, ready := p.loop.front.NewObject(), "is not Ready", false
-		err := p.loop.Manager.GetCache().Get(ctx, name, dependency)
-		if err == nil {
-			ready, err = isReady(dependency)
-		}
-		if client.IgnoreNotFound(err) != nil {
-			state = "cannot be judged: " + err.Error()
-		} else if err != nil {
-			state = "does not exist"
-		}
-		if !ready {
-			message := fmt.Sprintf("Waiting for the dependency %s, which %s.", p.shortNames([]types.NamespacedName{name}, ""), state)
-			p.Obstruct(&intent.Obstacle{Reason: intent.ReasonDependencyNotReady, Message: message, Patient: err == nil && isReconciling(dependency)})
+	for _, dependency := range dependencies {
+		if state, patient := p.whyNotReady(ctx, dependency, isReady); state != "" {
+			message := fmt.Sprintf("Waiting for the dependency %s, which %s.", p.shortNames([]types.NamespacedName{dependency.key()}, ""), state)
+			p.Obstruct(&intent.Obstacle{Reason: intent.ReasonDependencyNotReady, Message: message, Patient: patient})
 			return
 		}
 	}
@@ -54,11 +105,63 @@ func (p *Pass) AwaitDependencies(ctx context.Context, isReady func(dependency cl
 	}
 }
 
-// isReconciling reports whether an object is on its way, and so will become Ready or Stalled in its own time.
-func isReconciling(object client.Object) bool {
-	var status struct{ Conditions []metav1.Condition }
-	text, err := statusJSON(object)
-	return err == nil && json.Unmarshal(text, &status) == nil && meta.IsStatusConditionTrue(status.Conditions, ConditionReconciling)
+// whyNotReady returns a clause, or "" if the dependency is met. patient says that it is on its way.
+func (p *Pass) whyNotReady(ctx context.Context, wanted Dependency, isReady func(client.Object) (bool, error)) (state string, patient bool) {
+	ready := false
+	dependency, err := p.readDependency(ctx, wanted)
+	if err == nil {
+		ready, err = isReady(dependency)
+	}
+	switch chart := p.Desired.Chart; {
+	case apierrors.IsNotFound(err):
+		return "does not exist", false
+	case err != nil:
+		return "cannot be judged: " + err.Error(), false
+	case !ready:
+		return "is not Ready", meta.IsStatusConditionTrue(conditionsOf(dependency), ConditionReconciling)
+	case wanted.SameVersion && chart != nil && p.loop.front.DeployedVersion(dependency) != chart.Helm.Metadata.Version:
+		return fmt.Sprintf("has deployed version %.100q and not %.100q", p.loop.front.DeployedVersion(dependency), chart.Helm.Metadata.Version), false
+	}
+	return "", false
+}
+
+// readDependency returns an object that must not be changed.
+func (p *Pass) readDependency(ctx context.Context, wanted Dependency) (client.Object, error) {
+	dependency := p.loop.front.NewObject()
+	if p.Preview != nil {
+		_, err := p.Home.Get(ctx, kube.NewRef(p.loop.front.Kind(), wanted.Namespace, wanted.Name), dependency)
+		return dependency, err
+	}
+	return dependency, p.loop.Manager.GetCache().Get(ctx, wanted.key(), dependency, client.UnsafeDisableDeepCopy)
+}
+
+// checkAccess fails unless the release's account may read a dependency in another namespace. The cache would show it any.
+func (p *Pass) checkAccess(ctx context.Context, dependency Dependency) error {
+	key := dependency.key()
+	if key.Namespace == p.Object.GetNamespace() || p.Home.Account.IsOwn() || time.Since(p.state.mayRead[key]) < accessLasts {
+		return nil
+	}
+	if _, err := p.Home.Metadata(ctx, kube.NewRef(p.loop.front.Kind(), key.Namespace, key.Name)); err != nil {
+		return err
+	}
+	if p.state.mayRead == nil {
+		p.state.mayRead = map[types.NamespacedName]time.Time{}
+	}
+	p.state.mayRead[key] = time.Now()
+	return nil
+}
+
+// versionToFollow returns the chart version that the first dependency with SameVersion has deployed, or "".
+func (p *Pass) versionToFollow(ctx context.Context) string {
+	for _, wanted := range p.loop.dependenciesOf(p.Object) {
+		if !wanted.SameVersion || p.checkAccess(ctx, wanted) != nil {
+			continue
+		}
+		if dependency, err := p.readDependency(ctx, wanted); err == nil {
+			return p.loop.front.DeployedVersion(dependency)
+		}
+	}
+	return ""
 }
 
 // AwaitDependents holds a deletion while objects that depend on this one, and that counts picks, exist.

@@ -49,6 +49,9 @@ func (l *loop) newPass(state *tracked, object client.Object, freeWorker func()) 
 		Holder: record.Holder{ID: string(object.GetUID()), Generation: object.GetGeneration()},
 		Remedies: intent.Remedies{
 			Retry:           "windvane retry " + p.Subject(),
+			Resume:          "windvane resume " + p.Subject(),
+			ShowPlan:        "windvane diff " + p.Subject(),
+			Approve:         "windvane approve " + p.Subject(),
 			SkipDeleteHooks: p.annotateCommand(SkipDeleteHooksAnnotation, true),
 			SkipPreflight:   p.annotateCommand(PreflightAnnotation, false),
 			GiveUp:          p.annotateCommand(annotationPrefix+ignoreFailureName, true),

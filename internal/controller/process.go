@@ -36,6 +36,8 @@ type ProcessOptions struct {
 	// ProbeAddress is "0" for no probes.
 	ProbeAddress string
 	Renderer     render.Renderer
+	// NotifyURLFile is that of RuntimeOptions.
+	NotifyURLFile string
 	// AddToScheme registers the front ends' Go types, if they have any.
 	AddToScheme func(*runtime.Scheme) error
 }
@@ -47,7 +49,7 @@ func Run(ctx context.Context, opts ProcessOptions, setUp func(*Runtime) error) e
 	if err != nil {
 		return fmt.Errorf("setting up the manager: %w", err)
 	}
-	rt, err := NewRuntime(mgr, RuntimeOptions{Renderer: opts.Renderer, Namespaced: len(opts.Namespaces) > 0})
+	rt, err := NewRuntime(mgr, RuntimeOptions{Renderer: opts.Renderer, Namespaced: len(opts.Namespaces) > 0, NotifyURLFile: opts.NotifyURLFile})
 	if err != nil {
 		return err
 	}
@@ -107,7 +109,7 @@ func newManager(opts ProcessOptions) (manager.Manager, error) {
 // shed drops from a cached object what is large and never read.
 func shed(cached any) (any, error) {
 	if object, ok := cached.(client.Object); ok {
-		object.SetManagedFields(nil)
+		object.SetManagedFields(onlyWriters(object))
 		if annotations := object.GetAnnotations(); annotations[corev1.LastAppliedConfigAnnotation] != "" {
 			delete(annotations, corev1.LastAppliedConfigAnnotation)
 			object.SetAnnotations(annotations)

@@ -80,8 +80,8 @@ func (l *loop) noteEvent(object client.Object, priority int, gone bool) {
 	}
 	key := client.ObjectKeyFromObject(object)
 	var dependencies []types.NamespacedName
-	if ordered, ok := l.front.(Ordered); ok {
-		dependencies = ordered.DependsOn(object)
+	for _, dependency := range l.dependenciesOf(object) {
+		dependencies = append(dependencies, dependency.key())
 	}
 	for _, neighbour := range l.graph.update(key, dependencies, gone) {
 		l.enqueue(neighbour, changePriority())

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 
 	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/kube"
+	"github.com/windvane-dev/windvane/internal/notify"
 	"github.com/windvane-dev/windvane/internal/render"
 	"github.com/windvane-dev/windvane/internal/source"
 )
@@ -40,6 +42,8 @@ type Runtime struct {
 
 	engine   *engine.Engine
 	election *election
+	// webhook is nil if no news is sent.
+	webhook *notify.Poster
 	// lifetime ends with the manager.
 	lifetime context.Context //nolint:containedctx // watches on other clusters begin long after set-up
 	remotes  *lru.Cache
@@ -53,6 +57,8 @@ type RuntimeOptions struct {
 	Renderer render.Renderer
 	// Namespaced is for a process that may watch only some namespaces.
 	Namespaced bool
+	// NotifyURLFile holds the URL of a webhook for news of releases. It defaults to $WINDVANE_NOTIFY_URL_FILE; with neither, none is sent.
+	NotifyURLFile string
 }
 
 // NewRuntime returns a Runtime that lives as long as the manager, which must not have started.
@@ -73,12 +79,16 @@ func NewRuntime(mgr manager.Manager, opts RuntimeOptions) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
+	webhook, err := addWebhook(mgr, cmp.Or(opts.NotifyURLFile, os.Getenv("WINDVANE_NOTIFY_URL_FILE")))
+	if err != nil {
+		return nil, err
+	}
 	// The manager's cache lists and watches through this client.
 	shared := mgr.GetHTTPClient()
 	shared.Transport = kube.LimitNesting(cmp.Or(shared.Transport, http.DefaultTransport))
 	return &Runtime{
 		Manager: mgr, Cluster: cluster, Fetcher: source.NewFetcher(source.FetcherOptions{}),
-		engine: engine.New(opts.Renderer), lifetime: lifetime, remotes: lru.New(remoteClusters), lanes: newLanes(), passes: passes,
+		engine: engine.New(opts.Renderer), lifetime: lifetime, remotes: lru.New(remoteClusters), lanes: newLanes(), passes: passes, webhook: webhook,
 	}, nil
 }
 

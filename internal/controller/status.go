@@ -54,6 +54,20 @@ func IsReady(conditions []metav1.Condition, generation int64) bool {
 	return ready != nil && ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == generation
 }
 
+// SaysReady reports whether the status of an object of any kind says Ready of its present generation.
+func SaysReady(object client.Object) (bool, error) {
+	return IsReady(conditionsOf(object), object.GetGeneration()), nil
+}
+
+// conditionsOf returns an object's conditions, as far as they have the usual shape.
+func conditionsOf(object client.Object) []metav1.Condition {
+	var status struct{ Conditions []metav1.Condition }
+	if text, err := statusJSON(object); err == nil {
+		_ = json.Unmarshal(text, &status) // an author's own may have any shape, and the rest are still read
+	}
+	return status.Conditions
+}
+
 // statusMemory keeps status writes few.
 type statusMemory struct {
 	// delayedSince is when news of progress was first held back.
@@ -64,6 +78,8 @@ type statusMemory struct {
 	resourceVersion string
 	// showsMissingInput says that the status blames a chart, values or a cluster that could not be had.
 	showsMissingInput bool
+	// foundReady says that the status said Ready when this process first saw the object, and nothing has been deployed since.
+	foundReady bool
 	// state and stalledFor are as last reported, and notices those announced.
 	state      string
 	stalledFor string

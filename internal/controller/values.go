@@ -36,11 +36,25 @@ type ValuesSource struct {
 // UseValues sets the release's values; see Inputs.Values.
 func (p *Pass) UseValues(ctx context.Context, sources []ValuesSource, inline map[string]any) {
 	values, err := p.inputs().Values(ctx, sources, inline, &p.Desired.Secrets)
+	p.noteValuesSources(sources, inline)
 	if err != nil {
 		p.unavailable(intent.ReasonValuesUnavailable, err)
 		return
 	}
 	p.Desired.Values = values
+}
+
+// noteValuesSources lets the history say which source has changed.
+func (p *Pass) noteValuesSources(sources []ValuesSource, inline map[string]any) {
+	named := map[string]any{"spec.values": inline}
+	for _, from := range sources {
+		if read := p.state.inputs[kube.NewRef(from.Kind, p.Object.GetNamespace(), from.Name)]; read != nil {
+			name := from.Kind.Kind + " " + from.Name
+			texts, _ := named[name].([][]byte)
+			named[name] = append(texts, read.data[from.Key])
+		}
+	}
+	p.Desired.ValuesSources = named
 }
 
 // Values merges the sources' files in order, inline over them, and last the

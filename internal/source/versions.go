@@ -55,6 +55,15 @@ func IsRange(version string) bool {
 	return err != nil
 }
 
+// Admits reports whether a version is among those that a range stands for.
+func Admits(versions, version string) bool {
+	query, err := parseVersionQuery(versions)
+	if err == nil {
+		_, err = query.pick([]offer{{version: version}})
+	}
+	return err == nil
+}
+
 // pick follows Helm: a version that is spelled as asked, or else the highest that satisfies the range.
 // Unlike Helm, it never gives one build for another.
 func (q versionQuery) pick(offers []offer) (offer, error) {

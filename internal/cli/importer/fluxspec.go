@@ -77,10 +77,9 @@ func (d *draft) carryCluster() {
 func (d *draft) carryDependencies() {
 	for _, dependency := range d.helmRelease.Spec.DependsOn {
 		if namespace := cmp.Or(dependency.Namespace, d.Namespace); namespace != d.Namespace {
-			d.note("Its dependency on %s/%s, in another namespace, is dropped.", namespace, dependency.Name)
-			continue
+			d.note("It depends on %s/%s, which must become a Release too, and one that its account may get.", namespace, dependency.Name)
 		}
-		d.Release.Spec.DependsOn = append(d.Release.Spec.DependsOn, v1alpha1.Reference{Name: dependency.Name})
+		d.Release.Spec.DependsOn = append(d.Release.Spec.DependsOn, v1alpha1.Dependency{Reference: v1alpha1.Reference{Name: dependency.Name}, Namespace: dependency.Namespace})
 	}
 }
 

@@ -81,7 +81,7 @@ func (c conditions) reportReady(verdict intent.Verdict, tests intent.TestMode) {
 		c.set(meta.ReadyCondition, metav1.ConditionTrue, success.Reason, success.Message)
 	case verdict.Condition == intent.Ready:
 		c.set(meta.ReadyCondition, metav1.ConditionTrue, meta.SucceededReason, verdict.Message)
-	case verdict.Condition == intent.Working && verdict.Reason != intent.ReasonDependencyNotReady && verdict.Reason != fluxsource.ReasonNotReady:
+	case verdict.Condition == intent.Working && c.outcome.Plan == nil && verdict.Reason != intent.ReasonDependencyNotReady && verdict.Reason != fluxsource.ReasonNotReady:
 		// The flux CLI waits on Unknown, and gives up on False.
 		c.set(meta.ReadyCondition, metav1.ConditionUnknown, meta.ProgressingReason, verdict.Message)
 	default:

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"helm.sh/helm/v4/pkg/release/common"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -12,19 +14,29 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/health"
 )
 
 // DependsOn implements controller.Ordered.
-func (*frontEnd) DependsOn(object client.Object) []types.NamespacedName {
+func (*frontEnd) DependsOn(object client.Object) (all []controller.Dependency) {
 	hr := asHelmRelease(object)
-	var names []types.NamespacedName
 	for _, ref := range hr.Spec.DependsOn[:min(len(hr.Spec.DependsOn), maxEntries)] {
-		if name := dependencyName(hr, ref); !slices.Contains(names, name) {
-			names = append(names, name)
+		if dependency := (controller.Dependency{Name: ref.Name, Namespace: dependencyName(hr, ref).Namespace}); !slices.Contains(all, dependency) {
+			all = append(all, dependency)
 		}
 	}
-	return names
+	return all
+}
+
+// DeployedVersion implements controller.FrontEnd.
+func (*frontEnd) DeployedVersion(object client.Object) string {
+	for _, snapshot := range asHelmRelease(object).Status.History {
+		if snapshot != nil && snapshot.Status == common.StatusDeployed.String() {
+			return snapshot.ChartVersion
+		}
+	}
+	return ""
 }
 
 func dependencyName(hr *helmv2.HelmRelease, ref helmv2.DependencyReference) types.NamespacedName {
@@ -38,9 +50,12 @@ func (o Options) readinessFor(hr *helmv2.HelmRelease) func(dependency client.Obj
 		dependency := asHelmRelease(object)
 		status, dep := &dependency.Status, fieldsOf(dependency)
 		ready := status.ObservedGeneration == dependency.Generation && apimeta.IsStatusConditionTrue(status.Conditions, meta.ReadyCondition)
+		inSpec := false
 		for _, ref := range hr.Spec.DependsOn {
+			names := dependencyName(hr, ref) == client.ObjectKeyFromObject(dependency)
+			inSpec = inSpec || names
 			switch {
-			case dependencyName(hr, ref) != client.ObjectKeyFromObject(dependency):
+			case !names:
 			case !ready && (ref.ReadyExpr == "" || o.Gates.AdditiveCELDependencyCheck):
 				return false, nil
 			case ref.ReadyExpr != "":
@@ -49,7 +64,7 @@ func (o Options) readinessFor(hr *helmv2.HelmRelease) func(dependency client.Obj
 				}
 			}
 		}
-		return true, nil
+		return inSpec || ready, nil
 	}
 }
 

@@ -118,6 +118,10 @@ func (f *frontEnd) Finalizers() []string {
 	return []string{f.config.Finalizer, SDKFinalizer, PluginsFinalizer}
 }
 
+func (f *frontEnd) DeployedVersion(object client.Object) string {
+	return savedIn(statusOf(asUnstructured(object))).DeployedVersion
+}
+
 func asUnstructured(object client.Object) *unstructured.Unstructured {
 	return object.(*unstructured.Unstructured) //nolint:forcetypeassert // it came from NewObject
 }

@@ -70,6 +70,10 @@ func (f *frontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *i
 	r.saved.setMemo(&pass.Desired, outcome.Memo)
 	if outcome.Observed {
 		r.saved.HandedOver, r.saved.KeptReasons = outcome.HandedOver, outcome.Kept
+		r.saved.DeployedVersion = outcome.DeployedVersion()
+	}
+	if r.saved.Plan = nil; outcome.Plan != nil {
+		r.saved.Plan = &outcome.Plan.PlanSummary
 	}
 	r.saved.Completed = cmp.Or(controller.Remember[memory](pass).callbacks.completed, r.saved.Completed)
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(r.saved)

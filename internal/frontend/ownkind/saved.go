@@ -25,6 +25,10 @@ type saved struct {
 	// HandedOver and KeptReasons are only for people to read.
 	HandedOver  []string `json:"handedOver,omitempty"`
 	KeptReasons []string `json:"keptReasons,omitempty"`
+	// DeployedVersion is that of the chart, for objects that depend on this one.
+	DeployedVersion string `json:"deployedVersion,omitempty"`
+	// Plan is the one that waits.
+	Plan *intent.PlanSummary `json:"plan,omitempty"`
 	// Inherited is the release that an original operator ran for the object.
 	Inherited string `json:"inherited,omitempty"`
 	// LastHandledRetry is the last request to retry that the status accounts for. It is there even when empty, to show that it is kept.

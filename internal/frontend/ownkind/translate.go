@@ -56,6 +56,9 @@ func (f *frontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	}
 	f.schedule(pass)
 	f.useValues(ctx, pass)
+	if desired.Deletion == nil {
+		pass.AwaitDependencies(ctx, controller.SaysReady)
+	}
 	if invalid != nil {
 		pass.Invalid(invalid)
 	}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -44,12 +46,16 @@ func (FrontEnd) NewObject() client.Object { return &v1alpha1.Release{} }
 func (FrontEnd) Finalizers() []string { return []string{controller.Finalizer} }
 
 // DependsOn implements controller.Ordered.
-func (FrontEnd) DependsOn(object client.Object) []types.NamespacedName {
-	var names []types.NamespacedName
+func (FrontEnd) DependsOn(object client.Object) (all []controller.Dependency) {
 	for _, dependency := range asRelease(object).Spec.DependsOn {
-		names = append(names, types.NamespacedName{Namespace: object.GetNamespace(), Name: dependency.Name})
+		all = append(all, controller.Dependency{Name: dependency.Name, Namespace: dependency.Namespace, SameVersion: dependency.SameVersion})
 	}
-	return names
+	return all
+}
+
+// DeployedVersion implements controller.FrontEnd.
+func (FrontEnd) DeployedVersion(object client.Object) string {
+	return asRelease(object).Status.DeployedVersion
 }
 
 func asRelease(object client.Object) *v1alpha1.Release {
@@ -76,7 +82,8 @@ func (f FrontEnd) Translate(ctx context.Context, pass *controller.Pass) error {
 	remedies.SkipPreflight = patch(`{"preflight":false}`)
 
 	if pass.Desired.Deletion != nil {
-		pass.AwaitDependents(ctx, func(client.Object) bool { return true })
+		// Another tenant must not be able to hold a deletion up.
+		pass.AwaitDependents(ctx, func(dependent client.Object) bool { return dependent.GetNamespace() == release.Namespace })
 	} else {
 		inline, err := InlineValues(spec)
 		pass.UseValues(ctx, ValuesSources(spec), inline)
@@ -139,6 +146,7 @@ func (FrontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *inte
 	controller.SetConditions(&status.Conditions, outcome.Verdict, object.GetGeneration())
 	status.Inventory, status.Kept = kube.RefsToText(outcome.Memo.Inventory), kube.RefsToText(outcome.Memo.Kept)
 	status.Seals, status.ObservedInputs = outcome.Memo.Seals, observedInputs(pass)
+	status.Plan = planOf(outcome.Plan)
 	if !outcome.Observed {
 		return nil
 	}
@@ -147,6 +155,7 @@ func (FrontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *inte
 	if deployed := outcome.History.LastDeployed(); deployed != nil {
 		status.DeployedRevision = deployed.Number
 	}
+	status.DeployedVersion = outcome.DeployedVersion()
 	head := outcome.History.Head()
 	if head == nil {
 		status.Chart = ""
@@ -157,9 +166,20 @@ func (FrontEnd) Report(ctx context.Context, pass *controller.Pass, outcome *inte
 	}
 	status.Revision, status.Chart = head.Number, chartOf(ctx, pass, head)
 	if head.Unfinished() {
-		status.Operation = &v1alpha1.Operation{Action: string(head.Journal.Action), Phase: string(head.Journal.Phase), Failures: head.Journal.Attempts}
+		status.Operation = &v1alpha1.Operation{Action: string(head.Journal.Action), Phase: head.Journal.ShownPhase(), Failures: head.Journal.Attempts}
 	}
 	return nil
+}
+
+func planOf(waiting *intent.WaitingPlan) *v1alpha1.Plan {
+	if waiting == nil {
+		return nil
+	}
+	plan := &v1alpha1.Plan{Digest: waiting.Digest, Summary: waiting.Summary, Risks: waiting.Risks}
+	if !waiting.Opens.IsZero() {
+		plan.NextWindow = &metav1.Time{Time: waiting.Opens}
+	}
+	return plan
 }
 
 func observedInputs(pass *controller.Pass) (inputs []v1alpha1.ObservedInput) {

@@ -49,7 +49,22 @@ func Describe(release *v1alpha1.Release, desired *intent.Desired) error {
 		deletion.Orphan, deletion.GiveUpAfter = spec.Deletion.Policy == "Orphan", durationOr(spec.Deletion.GiveUpAfter, 0)
 	}
 	desired.Render = renderOptions(spec)
-	return describeRules(spec, desired)
+	desired.ReadyFor = durationOr(spec.ReadyFor, 0)
+	return cmp.Or(describeGate(spec, &desired.Gate), describeRules(spec, desired))
+}
+
+func describeGate(spec *v1alpha1.ReleaseSpec, gate *intent.Gate) (err error) {
+	if gate.Approval, err = intent.ParseApproval(cmp.Or(spec.Approval, "Never")); err != nil {
+		return fmt.Errorf("spec.approval: %w", err)
+	}
+	windows := make([]controller.WindowSpec, len(spec.Windows))
+	for i, window := range spec.Windows {
+		windows[i] = controller.WindowSpec(window)
+	}
+	if gate.Windows, err = controller.ParseWindows(windows); err != nil {
+		return fmt.Errorf("spec.windows%w", err)
+	}
+	return nil
 }
 
 func describeRules(spec *v1alpha1.ReleaseSpec, desired *intent.Desired) error {
