@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/go-logr/logr"
@@ -30,18 +31,22 @@ type diffFlags struct {
 	forFiles                    *pflag.FlagSet
 	watchesFile, artifactServer string
 	flux                        fluxOptions
+	from, to                    int
 }
 
 func newDiffCommand() *cobra.Command {
 	f := diffFlags{forFiles: pflag.NewFlagSet("", pflag.ContinueOnError)}
 	cmd := &cobra.Command{
-		Use:   "diff (RELEASE CHART | PATH)",
-		Short: "Show what a deploy, or applying some files, would do",
+		Use:   "diff (RELEASE CHART | PATH | NAME)",
+		Short: "Show what a deploy, some files or a waiting plan would do, or how two revisions differ",
 		Long: `Show what would be created, changed, pruned and kept, and which hooks would run. Nothing is written.
 
 It takes the arguments of deploy, or a PATH: a file, a directory, or - for standard input. There it finds
 Releases, HelmReleases and, with --watches-file, an operator's own objects. Those, and the Secrets,
 ConfigMaps and Flux sources beside them, count as they would be after kubectl apply.
+
+A NAME that is no path is an object in the cluster, as for status, and shows the plan that waits for approval or
+a window. With --from, it is compared from one revision to another instead.
 
 Objects are compared as they are in the cluster, so drift shows too. Secrets are masked.
 Rights to read are enough, if they cover the Secrets that hold Helm's records.
@@ -49,7 +54,9 @@ Rights to read are enough, if they cover the Secrets that hold Helm's records.
 The exit code is 0 if nothing would change, 1 if something would, and 2 after an error with any release.`,
 		Example: `  windvane diff shop ./chart -n prod -f prod.yaml --set tag=v2
   windvane diff clusters/prod -o markdown > comment.md
-  kubectl kustomize overlays/prod | windvane diff -`,
+  kubectl kustomize overlays/prod | windvane diff -
+  windvane diff shop -n prod
+  windvane diff shop -n prod --from 3 --to 5`,
 		Args:        cobra.RangeArgs(1, 2),
 		Annotations: map[string]string{findingsAnnotation: ""},
 		RunE:        f.diff,
@@ -60,6 +67,8 @@ The exit code is 0 if nothing would change, 1 if something would, and 2 after an
 	f.forFiles.StringVar(&f.artifactServer, "source-controller", "", "with PATH, the URL at which Flux's source-controller can be reached, for charts that only it can build")
 	f.forFiles.StringSliceVar(&f.flux.gates, "feature-gates", nil, "with PATH, the feature gates of the controller of HelmReleases, as NAME=true")
 	cmd.Flags().AddFlagSet(f.forFiles)
+	cmd.Flags().IntVar(&f.from, "from", 0, "with NAME, the revision to compare from")
+	cmd.Flags().IntVar(&f.to, "to", 0, "with --from, the revision to compare to; by default the highest")
 	return cmd
 }
 
@@ -69,9 +78,12 @@ func (f *diffFlags) diff(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	var result *diff.Result
-	if len(args) == 1 {
+	switch {
+	case cmd.Flags().Changed("from") || cmd.Flags().Changed("to"):
+		result, err = f.compareRevisions(cmd, c, args)
+	case len(args) == 1:
 		result, err = f.previewFiles(cmd, c, args[0])
-	} else {
+	default:
 		result, err = f.previewChart(cmd, c, args[0], args[1])
 	}
 	if err != nil {
@@ -145,8 +157,11 @@ func (f *diffFlags) previewFiles(cmd *cobra.Command, c *connection, path string)
 		return nil, err
 	}
 	files, err := readFiles(cmd, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		files, err = c.readObject(cmd.Context(), previewer.Kinds, path, err)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("diff takes RELEASE and CHART, or a file or directory of objects: %w", err)
+		return nil, fmt.Errorf("diff takes RELEASE and CHART, a file or directory of objects, or an object's name: %w", err)
 	}
 	progress.From(cmd.Context()).Doing("rendering the charts, and comparing them with the cluster")
 	reports, err := previewer.Preview(cmd.Context(), files)

@@ -39,6 +39,7 @@ func (f *operationFlags) desired(release kube.Release, o *record.Options) (*inte
 		Policy: intent.Policy{
 			StalePendingAfter: f.stalePendingAfter, IgnoreHealth: o.NoWait, Adopt: intent.Adoption{Objects: o.TakeOwnership}, MaxHistory: o.MaxHistory,
 			CreateNamespace: o.CreateNamespace, PruneData: o.PruneData, RollBackMigrated: o.RollBackMigrated, KeepData: o.KeepData,
+			ReadyFor: o.ReadyFor.Duration,
 		},
 		Remedies: intent.Remedies{Retry: suggest.About("retry", release)},
 	}

@@ -50,6 +50,7 @@ func NewCommand() *cobra.Command {
 		newDoctorCommand(), newDeployCommand(), newDiffCommand(), newStatusCommand(), newUninstallCommand(),
 		newRetryCommand(), newSuspendCommand(), newResumeCommand(), newVersionCommand(),
 		newImportCommand(), newRBACCommand(), newScaffoldCommand(),
+		newApproveCommand(), newRollbackCommand(), newHistoryCommand(),
 	)
 	for _, cmd := range root.Commands() {
 		cmd.RunE = withProgress(cmd.RunE)

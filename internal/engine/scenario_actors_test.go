@@ -3,7 +3,13 @@ package engine_test
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
+
+	"github.com/windvane-dev/windvane/internal/engine"
+	"github.com/windvane-dev/windvane/internal/render"
+
+	commandfront "github.com/windvane-dev/windvane/internal/frontend/command"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/spf13/pflag"
@@ -88,6 +94,7 @@ func (w *world) describe(o *owner) *intent.Desired {
 		pass.ReadDeletionChoices(desired.Deletion)
 		return desired
 	}
+	w.must(pass.ReadGate())
 	values, err := release.InlineValues(&object.Spec)
 	w.must(err)
 	w.chart.supply(desired, values)
@@ -97,10 +104,10 @@ func (w *world) describe(o *owner) *intent.Desired {
 // remedies stand for the commands that a front end offers.
 var remedies = intent.Remedies{
 	Retry: "RETRY", Adopt: "ADOPT", Recreate: "RECREATE", SkipWait: "SKIP-WAIT", SkipPreflight: "SKIP-PREFLIGHT",
-	SkipDeleteHooks: "SKIP-HOOKS", GiveUp: "GIVE-UP",
+	SkipDeleteHooks: "SKIP-HOOKS", GiveUp: "GIVE-UP", ShowPlan: "DIFF", Approve: "APPROVE", Resume: "RESUME",
 }
 
-// runCommand starts `windvane deploy` or `windvane uninstall`. It has no Lease, and so shows by a heartbeat that it lives.
+// runCommand starts a command of windvane. It has no Lease, and so shows by a heartbeat that it lives.
 func (w *world) runCommand(c *command) {
 	w.serial++
 	desired := intent.Desired{Release: shop, Holder: record.Holder{ID: fmt.Sprint("command-", w.serial), Name: c.name}, Remedies: remedies}
@@ -112,18 +119,43 @@ func (w *world) runCommand(c *command) {
 	atomic := flags.Bool("atomic", false, "")
 	flags.BoolVar(&desired.Operation.SkipHooks, "no-hooks", false, "")
 	giveUpAfter := flags.Duration("give-up-after", 0, "")
+	flags.DurationVar(&desired.ReadyFor, "ready-for", 0, "")
+	byPlan, across := flags.Bool("plan", false, ""), flags.Bool("across-migrations", false, "")
 	w.must(flags.Parse(c.args))
+	if *byPlan {
+		desired.Gate.Only = w.planned
+	}
+	prepare := func() {}
 	if *atomic {
 		desired.Operation.OnFailure = intent.RollBack
 	}
-	if c.name == "uninstall" {
+	switch c.name {
+	case "uninstall":
 		desired.Deletion = &intent.Deletion{Since: time.Now(), GiveUpAfter: *giveUpAfter}
-	} else {
+	case "rollback":
+		revision, _ := strconv.Atoi(flags.Arg(0))
+		rollback := commandfront.NewRollback(&desired, revision, *across)
+		prepare = func() { w.must(rollback.Prepare(w.t.Context(), record.Store{}, w.history())) }
+	case "diff":
+		w.chart.supply(&desired, nil)
+		diff, err := engine.New(render.NewInProcess()).NewDriver().Diff(w.t.Context(), kube.NewWatcher(func() {}).View(w.kubectl), &desired)
+		w.must(err)
+		w.planned = diff.Summary.Digest
+		return
+	default:
 		w.chart.supply(&desired, nil)
 	}
 	w.actors = append(w.actors, &actor{
 		name: c.name, isCommand: true,
-		desired: func() *intent.Desired { return &desired },
-		stepped: func(outcome intent.Outcome) bool { return outcome.Condition == intent.Working },
+		desired: func() *intent.Desired {
+			prepare()
+			return &desired
+		},
+		stepped: func(outcome intent.Outcome) bool {
+			if outcome.OwnRevision > 0 {
+				prepare = func() {}
+			}
+			return outcome.Condition == intent.Working
+		},
 	})
 }

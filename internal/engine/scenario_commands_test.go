@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/windvane-dev/windvane/internal/controller"
+	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/sandbox/memory"
 )
@@ -32,7 +33,7 @@ func (w *world) do(c *command) {
 	do, known := map[string]func(*command){
 		"chart": w.publish, "repository": w.switchRepository,
 		"release": w.editRelease, "annotate": w.annotate, "retry": w.retry, "delete": w.deleteRelease, "restore": w.restore,
-		"deploy": w.runCommand, "uninstall": w.runCommand,
+		"deploy": w.runCommand, "uninstall": w.runCommand, "diff": w.runCommand, "rollback": w.rollBack, "approve": w.approve,
 		"helm": w.helm, "kubectl": w.runKubectl,
 		"refuse": w.addFault, "allow": func(*command) { w.faults = nil },
 		"crash": w.crashAll, "stop": w.stopControllers, "start": func(*command) { w.stopped = false },
@@ -86,6 +87,27 @@ func (w *world) annotate(c *command) {
 func (w *world) retry(*command) {
 	w.serial++
 	w.annotate(&command{text: fmt.Sprint(controller.RetryAnnotation, "=", w.serial)})
+}
+
+// approve approves the plan that was the last to be shown as waiting.
+func (w *world) approve(c *command) {
+	key := controller.ApprovedAnnotation
+	if c.text == "--now" {
+		key = controller.EmergencyAnnotation
+	}
+	w.annotate(&command{text: key + "=" + controller.SignedBy(w.owner(shop.Name).outcome.Plan.Digest, "alice")})
+}
+
+// rollBack asks the Release's controller, if there is one.
+func (w *world) rollBack(c *command) {
+	if o := w.owners[shop.Name]; o == nil || o.object.Spec.Suspend {
+		w.runCommand(c)
+		return
+	}
+	revision, err := strconv.Atoi(c.args[0])
+	w.must(err)
+	request := intent.RollbackRequest{To: revision, From: w.history().Head().Number, AcrossMigrations: len(c.args) > 1, By: "alice"}
+	w.annotate(&command{text: controller.RollbackAnnotation + "=" + controller.FormatRollback(request)})
 }
 
 func (w *world) deleteRelease(c *command) {

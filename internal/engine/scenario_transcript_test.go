@@ -3,6 +3,7 @@ package engine_test
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -105,11 +106,13 @@ func (t *transcript) noteEvents(events []intent.Event) {
 	}
 }
 
+var planDigest = regexp.MustCompile(`\b[0-9a-f]{20}\b`)
+
 func (t *transcript) noteOutcome(a *actor) {
 	if a.outcome == nil {
 		return
 	}
-	text := fmt.Sprintf("%s: %s (%s, %s): %s", a.name, cmp.Or(a.outcome.State, "no state"), a.outcome.Condition, a.outcome.Reason, a.outcome.Message)
+	text := fmt.Sprintf("%s: %s (%s, %s): %s", a.name, cmp.Or(a.outcome.State, "no state"), a.outcome.Condition, a.outcome.Reason, planDigest.ReplaceAllString(a.outcome.Message, "DIGEST"))
 	if t.told[a.name] != text || a.ended {
 		t.told[a.name] = text
 		t.note(strings.ReplaceAll(text, "\n  ", "\n    "))

@@ -42,6 +42,8 @@ type world struct {
 	crashAfter func(memory.Change) bool
 	// stopped says that no controller runs.
 	stopped bool
+	// planned is the digest that diff last printed.
+	planned string
 	// serial numbers what must be unique.
 	serial int
 	transcript

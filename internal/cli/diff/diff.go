@@ -39,6 +39,11 @@ type Report struct {
 	Action   record.Action `json:"action,omitempty"`
 	Revision int           `json:"revision"`
 	Resumes  bool          `json:"resumes,omitempty"`
+	// From is set if this compares two revisions, and is the first of them.
+	From int `json:"from,omitempty"`
+	// Digest names the plan, for deploy --plan or an approval.
+	Digest string   `json:"digest,omitempty"`
+	Risks  []string `json:"risks,omitempty"`
 	// NeedsRetry says that the release was rolled back from these inputs, and that only a retry would do this.
 	NeedsRetry bool     `json:"needsRetry,omitempty"`
 	Objects    []Object `json:"objects"`
@@ -82,11 +87,15 @@ func New(release kube.Release, preview *plan.Diff) (*Report, error) {
 	r := &Report{
 		Name: release.Name, Namespace: release.Namespace, Action: preview.Action, Revision: preview.Number, Resumes: preview.Recorded != nil && preview.Action != "",
 		NeedsRetry: preview.NeedsRetry, Objects: []Object{}, Hooks: []Hook{}, Warnings: preview.Warnings, Untried: len(preview.Untried),
+		Digest: preview.Summary.Digest,
 	}
 	masker := newMasker(preview)
 	r.refusals = map[kube.Ref]string{}
 	for ref, refusal := range preview.Refusals {
 		r.refusals[ref] = masker.secrets.Apply(refusal)
+	}
+	for _, risk := range preview.Summary.Risks {
+		r.Risks = append(r.Risks, masker.secrets.Apply(risk))
 	}
 	for _, crd := range preview.CRDs.Missing {
 		r.add(create, crd.Ref)
@@ -123,7 +132,7 @@ func (r *Report) addApplied(applied *plan.ObjectDiff, masker *masker) error {
 	dropCopies(applied.Before)
 	dropCopies(applied.After)
 	switch {
-	case applied.Live == nil:
+	case applied.Before == nil:
 		r.add(create, applied.Ref)
 	case r.refusals[applied.Ref] == "" && reflect.DeepEqual(applied.Before, applied.After):
 		r.Unchanged++
@@ -175,10 +184,21 @@ func (r *Report) Text(out term.Stream) string {
 	if r.Untried > 0 {
 		notes += out.Paint(term.Faint, untriedNote) + "\n"
 	}
-	if !r.Differs() {
+	if !r.Differs() && r.From == 0 {
 		return notes + out.Paint(term.Plain, fmt.Sprintf("%s: no changes. Revision %d is deployed with these inputs.\n", r.Name, r.Revision))
 	}
-	return strings.TrimLeft(strings.TrimRight(r.changes(out), "\n")+"\n\n", "\n") + notes + out.Paint(term.Bold, r.Name+": "+r.summary()) + "\n"
+	return strings.TrimLeft(strings.TrimRight(r.changes(out), "\n")+"\n\n", "\n") + notes + out.Paint(term.Bold, r.Name+": "+r.summary()) + "\n" + r.planText(out)
+}
+
+// planText returns the risks and the digest, if there is a plan to decide on.
+func (r *Report) planText(out term.Stream) (text string) {
+	for _, risk := range r.Risks {
+		text += out.Paint(term.Yellow, "  risk: "+risk) + "\n"
+	}
+	if r.Action != "" {
+		text += "  plan: " + r.Digest + "\n"
+	}
+	return text
 }
 
 // changes returns the diffs and the hooks.
@@ -199,6 +219,9 @@ func (r *Report) summary() string {
 	counts := map[string]int{}
 	for i := range r.Objects {
 		counts[r.Objects[i].Action]++
+	}
+	if r.From > 0 {
+		return fmt.Sprintf("differs from revision %d to %d by: %d new, %d changed, %d gone, %d unchanged.", r.From, r.Revision, counts[create], counts[change], counts[prune], r.Unchanged)
 	}
 	what := fmt.Sprintf("would %s, as revision %d", r.Action, r.Revision)
 	switch {

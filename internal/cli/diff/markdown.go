@@ -66,6 +66,12 @@ func (r *Report) markdownHeading() string {
 		return text + "**Error**\n\n" + codeBlock("text", term.Cut(r.Error, longestLine))
 	}
 	text += "It " + r.summary() + "\n\n"
+	for _, risk := range r.Risks {
+		text += "Risk: " + codeSpan(risk) + "\n\n"
+	}
+	if r.Action != "" {
+		text += "Plan: " + codeSpan(r.Digest) + "\n\n"
+	}
 	if r.Failed() {
 		text += "**The API server would refuse a change.**\n\n"
 	}

@@ -36,17 +36,31 @@ func (r *Reader) history(ctx context.Context, found *subject.Subject) ([]Revisio
 
 // revision reads a record as it is now.
 func (r *Reader) revision(ctx context.Context, release kube.Release, revision *record.Revision) (Revision, error) {
-	entry := Revision{Revision: revision.Number, Status: revision.Status, Updated: revision.Live.Written}
+	data, err := readRecord(ctx, r.View, release, revision)
+	if data == nil {
+		return Revision{Revision: revision.Number, Status: revision.Status, Updated: revision.Live.Written}, err
+	}
+	stored, _ := record.DecodeSummary(data) // that it is corrupt is the news about it
+	return describeRevision(revision, stored), nil
+}
+
+// readRecord returns nil if the record has gone.
+func readRecord(ctx context.Context, view *kube.View, release kube.Release, revision *record.Revision) ([]byte, error) {
 	var secret struct {
 		Data map[string][]byte `json:"data"`
 	}
-	if live, err := r.View.Get(ctx, record.Store{Release: release}.Ref(revision.Number), &secret); live == nil {
-		return entry, err
+	if live, err := view.Get(ctx, record.Store{Release: release}.Ref(revision.Number), &secret); live == nil {
+		return nil, err
 	}
-	stored, corrupt := record.DecodeSummary(secret.Data["release"])
-	if corrupt != nil {
+	return append([]byte{}, secret.Data["release"]...), nil
+}
+
+// describeRevision takes a nil summary for a corrupt record.
+func describeRevision(revision *record.Revision, stored *record.Summary) Revision {
+	entry := Revision{Revision: revision.Number, Status: revision.Status, Updated: revision.Live.Written}
+	if stored == nil {
 		entry.Description, entry.corrupt = "The record is corrupt", true
-		return entry, nil //nolint:nilerr // that is the news about it
+		return entry
 	}
 	entry.Updated, entry.Description = stored.Info.LastDeployed, stored.Info.Description
 	if revision.Journal == nil && !helmSuccess.MatchString(entry.Description) {
@@ -55,5 +69,5 @@ func (r *Reader) revision(ctx context.Context, release kube.Release, revision *r
 	if stored.Chart.Name != "" {
 		entry.Chart = stored.Chart.Name + "-" + stored.Chart.Version
 	}
-	return entry, nil
+	return entry
 }

@@ -113,7 +113,7 @@ func judge(begun, now *subject.Subject, s *Status) Outcome {
 	awaited := begun.History.Head().Number
 	revision, head := now.History.Last(func(r *record.Revision) bool { return r.Number == awaited }), now.History.Head()
 	switch {
-	case head.Journal != nil && head.Journal.Action == record.Rollback && head.Number <= awaited+1:
+	case head.Journal != nil && head.Journal.Action == record.Rollback && head.Journal.Origin.Restores == 0 && head.Number <= awaited+1:
 		return Failed // a rollback is Windvane's answer to a failure
 	case revision != head && revision != nil && revision.Journal != nil && revision.Journal.Failure != nil:
 		return Failed

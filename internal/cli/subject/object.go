@@ -163,16 +163,20 @@ type patch struct {
 }
 
 // SetSuspended suspends or resumes the object: by spec.suspend where its kind has that, and else by annotation.
-func (o *Object) SetSuspended(ctx context.Context, client *kube.Client, suspended bool) error {
+// Resuming withdraws a request for a rollback and, with endHold, ends one that holds.
+func (o *Object) SetSuspended(ctx context.Context, client *kube.Client, suspended, endHold bool) error {
 	if err := o.checkServed(); err != nil && suspended {
 		return err
 	}
 	var p patch
-	if o.hasOwnSpec() {
+	if o.hasOwnSpec() && (suspended || o.Spec["suspend"] == true) {
 		p.Spec.Suspend = &suspended
 	}
 	if !suspended {
-		p.Metadata.Annotations = map[string]*string{intent.SuspendAnnotation: nil}
+		p.Metadata.Annotations = map[string]*string{intent.SuspendAnnotation: nil, controller.RollbackAnnotation: nil}
+		if endHold {
+			p.Metadata.Annotations[controller.RetryAnnotation] = new(NewRetryRequest())
+		}
 	} else if !o.hasOwnSpec() {
 		p.Metadata.Annotations = map[string]*string{intent.SuspendAnnotation: new("true")}
 	}
@@ -181,12 +185,7 @@ func (o *Object) SetSuspended(ctx context.Context, client *kube.Client, suspende
 
 // AskRetry asks the object's controller to retry now.
 func (o *Object) AskRetry(ctx context.Context, client *kube.Client) error {
-	if err := o.checkServed(); err != nil {
-		return err
-	}
-	var p patch
-	p.Metadata.Annotations = map[string]*string{controller.RetryAnnotation: new(NewRetryRequest())}
-	return o.send(ctx, client, &p)
+	return o.Annotate(ctx, client, controller.RetryAnnotation, new(NewRetryRequest()))
 }
 
 // NewRetryRequest returns a value that no earlier request to retry has had.
