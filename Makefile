@@ -16,7 +16,7 @@ SEED ?= 1
 LIMIT ?= 30m
 HISTORIES ?= 2000
 
-.PHONY: build tools sandbox-tools generate check-generated check test e2e realnode sweep chaos differential lint demo sandbox bench image dist FORCE
+.PHONY: build tools sandbox-tools generate check-generated check test monitoring e2e realnode sweep chaos differential lint demo sandbox bench image dist FORCE
 
 build:
 	go build -ldflags '-s -w' -o $(WINDVANE) ./cmd/windvane
@@ -53,6 +53,11 @@ check: lint
 
 test: build sandbox-tools
 	WINDVANE_BINARY=$(WINDVANE) go test -timeout 15m -parallel $(PARALLEL) $(TESTFLAGS) $(PACKAGES)
+
+# promtool comes from Debian, as the tools of e2e do.
+monitoring:
+	@hack/tools.sh promtool helm4
+	go test -tags e2e $(TESTFLAGS) ./test/monitoring
 
 # With a kubeconfig the tests use that cluster. Otherwise they run inside a node of their own.
 e2e: build sandbox-tools $(if $(WINDVANE_E2E_KUBECONFIG),,bin/realnode)

@@ -4,6 +4,7 @@
 #   hack/debian.sh containerd DIR   the container runtime, its network plugins and iptables, to run on this machine
 #   hack/debian.sh busybox DIR      the files of a busybox image
 #   hack/debian.sh postgres DIR     what a PostgreSQL image adds to those
+#   hack/debian.sh promtool DIR     the program that tests Prometheus rules
 set -euo pipefail
 shopt -s nullglob
 
@@ -66,6 +67,12 @@ postgres() {
 	cp --parents "$(awk '$1 ~ "/ld-linux" {print $1; exit}' "$work/needed")" "$out"
 	mkdir "$out/etc"
 	echo 'postgres:x:999:999::/tmp:/bin/sh' >"$out/etc/passwd"
+}
+
+# Debian 12 has it in the package prometheus, and later versions in one that this depends on.
+promtool() {
+	unpack "$work" prometheus
+	cp "$work/usr/bin/promtool" "$out/bin"
 }
 
 umask 022

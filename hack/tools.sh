@@ -92,7 +92,7 @@ for program in "$@"; do
 	case $from/$program in
 	*/etcd) from_go etcd go.etcd.io/etcd/server/v3 etcd ;;
 	*/controller-gen) from_go controller-gen sigs.k8s.io/controller-tools/cmd/controller-gen controller-gen ;;
-	*/containerd | */busybox | */postgres) from_debian "$program" ;;
+	*/containerd | */busybox | */postgres | */promtool) from_debian "$program" ;;
 	conda/kube-apiserver | conda/kube-controller-manager | conda/kube-scheduler | conda/kube-proxy | conda/kubelet)
 		from_conda kubernetes-server 1.34.3 "$program"
 		;;

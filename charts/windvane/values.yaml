@@ -41,7 +41,9 @@ metrics:
   # These two need the CRDs of the Prometheus operator.
   podMonitor: false
   alerts: false
-  # For the PodMonitor and the PrometheusRule, so that a Prometheus selects them.
+  # A ConfigMap with the label grafana_dashboard, which Grafana's sidecar loads.
+  dashboard: false
+  # For all three, so that a Prometheus or a Grafana selects them.
   labels: {}
 
 logLevel: info

@@ -135,11 +135,13 @@ func (s *scenario) liveThrough(tenant *scenario) (replicas []*replica) {
 
 func (s *scenario) wantAlertsToUse(metrics string) {
 	s.t.Helper()
-	alerts, err := os.ReadFile(chartDir + "/files/alerts.yaml")
-	s.Must(err)
-	for _, name := range regexp.MustCompile(`windvane_\w+`).FindAllString(string(alerts), -1) {
-		if !strings.Contains(metrics, "\n"+name+"{") {
-			s.t.Errorf("an alert uses %s, which is not served", name)
+	for _, file := range []string{"alerts.yaml", "dashboard.json"} {
+		text, err := os.ReadFile(chartDir + "/files/" + file)
+		s.Must(err)
+		for _, name := range regexp.MustCompile(`(windvane|workqueue|rest_client|process)_\w+`).FindAllString(string(text), -1) {
+			if !strings.Contains(metrics, "\n"+name+"{") && !strings.Contains(metrics, "\n"+name+" ") {
+				s.t.Errorf("%s uses %s, which is not served", file, name)
+			}
 		}
 	}
 }

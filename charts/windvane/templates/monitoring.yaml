@@ -24,3 +24,14 @@ metadata:
   labels: {{ toJson $labels }}
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
+{{- if .Values.metrics.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "windvane.name" . }}-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{ toJson (merge (dict) $labels (dict "grafana_dashboard" "1")) }}
+data:
+  windvane.json: {{ .Files.Get "files/dashboard.json" | quote }}
+{{- end }}
