@@ -52,6 +52,7 @@ The exit code is 0 if all can be taken over as it runs, 1 if something cannot, a
 	flags.StringArrayVar(&f.repos, "repo", nil, "URL of a repository or registry to look for charts in, before those of helm repo list; can be repeated")
 	flags.StringVar(&f.ServiceAccount, "service-account", "", "the account that the Releases act as, unless a HelmRelease names one")
 	flags.BoolVar(&f.RBAC, "rbac", false, "give each Release that names no account one of its own, with the least rights for its chart")
+	flags.StringVar(&f.ArtifactServer, "source-controller", "", "the URL at which Flux's source-controller can be reached, for charts that only it can build")
 	flags.StringVar(&f.dir, "dir", ".", "directory for the files that hold secrets")
 	flags.BoolVar(&f.showSecrets, "show-secrets", false, "print the Secrets with the Releases, and write no file of them")
 	return cmd

@@ -60,7 +60,7 @@ The cluster is asked for its APIs and for what the release has now, which an upg
 	flags := cmd.Flags()
 	flags.StringVar(&f.Release.Name, "name", "", "the release's name; by default the chart's")
 	flags.StringVar(&f.account, "service-account", "deployer", "the account, as NAME or NAMESPACE:NAME")
-	flags.StringSliceVar(&f.reads, "reads", nil, "secret/NAME or configmap/NAME that a Release names, in the account's namespace")
+	flags.StringSliceVar(&f.reads, "reads", nil, "a Secret, ConfigMap or chartRef that a Release names, as KIND/NAME in the account's namespace")
 	flags.BoolVarP(&f.AnyRelease, "all-namespaces", "A", false, "for releases of any name in any namespace, as an operator has them")
 	flags.BoolVar(&f.Tests, "tests", false, "include the chart's test hooks")
 	flags.BoolVar(&f.Diagnostics, "diagnostics", false, "add reading Pods, their logs and Events, so that a failure's message can name its cause")
@@ -122,12 +122,9 @@ func (f *rbacFlags) needs(client *kube.Client) (*rbac.Needs, error) {
 	}
 	needs := rbac.New(client, f.Options)
 	for _, read := range f.reads {
-		given, name, _ := strings.Cut(read, "/")
-		kind := map[string]string{"secret": kube.Secret.Kind, "configmap": kube.ConfigMap.Kind}[strings.ToLower(given)]
-		if kind == "" || len(validation.IsDNS1123Subdomain(name)) > 0 {
-			return nil, fmt.Errorf("--reads %q: it must be secret/NAME or configmap/NAME", read)
+		if kind, name, _ := strings.Cut(read, "/"); len(validation.IsDNS1123Subdomain(name)) > 0 || !needs.AddInput(kind, name) {
+			return nil, fmt.Errorf("--reads %q: it must be secret/NAME, configmap/NAME or a chartRef's KIND/NAME", read)
 		}
-		needs.AddInput(kind, name)
 	}
 	return needs, nil
 }

@@ -77,7 +77,7 @@ func (im *importer) check(ctx context.Context, d *draft) (outcome, error) {
 func (im *importer) plan(ctx context.Context, d *draft, object *v1alpha1.Release) (_ *plan.Diff, missing []string, _ error) {
 	// Whoever imports need not be allowed to act as the account, which may not exist yet.
 	object.Spec.ServiceAccountName = ""
-	pass, err := im.previewer.Translate(ctx, release.FrontEnd{TrustedNamespaces: []string{release.AllNamespaces}}, object)
+	pass, err := im.previewer.Translate(ctx, frontEnd{release.FrontEnd{TrustedNamespaces: []string{release.AllNamespaces}}, d.origin}, object)
 	if err != nil {
 		return nil, nil, err
 	}

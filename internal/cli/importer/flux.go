@@ -2,7 +2,6 @@ package importer
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,8 +30,8 @@ func (im *importer) fromHelmRelease(ctx context.Context, d *draft) error {
 	if err := im.copyRecords(ctx, d); err != nil {
 		return err
 	}
-	if known, err := im.carryChart(ctx, d); err != nil || !known {
-		return cmp.Or(err, d.placeValues())
+	if err := im.carryChart(ctx, d); err != nil {
+		return err
 	}
 	o, err := im.check(ctx, d)
 	if err == nil && !o.changesNothing() && readsValuesOtherwise(hr) && d.deployed.Manifest != "" {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -13,38 +12,33 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/windvane-dev/windvane/api/v1alpha1"
+	"github.com/windvane-dev/windvane/internal/frontend/flux"
+	"github.com/windvane-dev/windvane/internal/frontend/fluxsource"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
 
-// carryChart gives the Release the HelmRelease's chart. It reports whether there is a way to name that.
-func (im *importer) carryChart(ctx context.Context, d *draft) (known bool, err error) {
+// carryChart gives the Release the HelmRelease's chart: from its repository where that needs nothing of Flux.
+func (im *importer) carryChart(ctx context.Context, d *draft) error {
 	hr := d.helmRelease
-	if hr.Spec.Chart == nil {
-		return false, errors.New("it has no spec.chart")
+	if hr.HasChartRef() == hr.HasChartTemplate() {
+		return errors.New("it must have exactly one of spec.chart and spec.chartRef")
 	}
-	template := &hr.Spec.Chart.Spec
-	d.Release.Spec.Chart = v1alpha1.Chart{Repo: unknownRepo, Name: template.Chart, Version: template.Version}
-	namespace := hr.Spec.Chart.GetNamespace(hr.Namespace)
-	if template.SourceRef.Kind != sourcev1.HelmRepositoryKind {
-		return false, nil
+	var from origin
+	from.key, from.template = flux.ChartSource(hr)
+	template := from.template
+	if template == nil || template.SourceRef.Kind != sourcev1.HelmRepositoryKind || len(template.ValuesFiles) > 0 || template.Verify != nil {
+		return im.useChartRef(ctx, d, from)
 	}
 	var repository sourcev1.HelmRepository
-	if err := im.readSource(ctx, sourcev1.HelmRepositoryKind, namespace, template.SourceRef.Name, &repository); err != nil {
-		return false, err
+	if err := im.readSource(ctx, fluxsource.NewKey(sourcev1.HelmRepositoryKind, from.key.Namespace, template.SourceRef.Name), &repository); err != nil {
+		return err
 	}
-	return true, im.useHelmRepository(ctx, d, &repository, template)
+	if spec := &repository.Spec; spec.Insecure || spec.PassCredentials || cmp.Or(spec.Provider, sourcev1.GenericOCIProvider) != sourcev1.GenericOCIProvider {
+		return im.useChartRef(ctx, d, from)
+	}
+	return im.useHelmRepository(ctx, d, &repository, &hr.Spec.Chart.Spec)
 }
 
-func (im *importer) readSource(ctx context.Context, kind, namespace, name string, into any) error {
-	ref := kube.NewRef(sourcev1.GroupVersion.WithKind(kind), namespace, name)
-	live, err := im.client.Get(ctx, ref, into)
-	if live == nil && err == nil {
-		return fmt.Errorf("its source, %s, does not exist", ref)
-	}
-	return err
-}
-
-// useHelmRepository names the repository itself, so that the Release needs nothing of Flux.
 func (im *importer) useHelmRepository(ctx context.Context, d *draft, from *sourcev1.HelmRepository, template *helmv2.HelmChartTemplateSpec) error {
 	r := &repository{}
 	r.URL = from.Spec.URL
@@ -53,7 +47,7 @@ func (im *importer) useHelmRepository(ctx context.Context, d *draft, from *sourc
 		d.obstruct("The URL of HelmRepository %s/%s is not copied whole: %v.", from.Namespace, from.Name, r.Unusable)
 	}
 	chart := &d.Release.Spec.Chart
-	chart.Repo, chart.Interval = r.URL, template.Interval
+	*chart = v1alpha1.Chart{Repo: r.URL, Name: template.Chart, Version: template.Version, Interval: template.Interval}
 	login, secrets := r.login(), 0
 	name := r.loginName()
 	for _, ref := range []*meta.LocalObjectReference{from.Spec.SecretRef, from.Spec.CertSecretRef} {

@@ -34,6 +34,8 @@ type Options struct {
 	ServiceAccount string
 	// RBAC adds, for each Release that names no account, one with the least rights for what is deployed.
 	RBAC bool
+	// ArtifactServer is that of controller.Previewer.
+	ArtifactServer string
 	// Progress is told how many releases are done.
 	Progress func(done, total int)
 }
@@ -43,8 +45,8 @@ type Entry struct {
 	Namespace, Name string
 	// Release is nil if the release is left out.
 	Release *v1alpha1.Release
-	// Companions are the other objects that the Release needs, apart from Secret.
-	Companions []any
+	// Sources are those that its chartRef needs, and that may not exist yet.
+	Sources []*Source
 	// Rights is the manifest of its account and roles, if those are asked for.
 	Rights []byte
 	// Secret holds the secret values, if there are any.
@@ -87,6 +89,7 @@ type importer struct {
 func Import(ctx context.Context, client *kube.Client, e *engine.Engine, options Options) (*Result, error) {
 	im := &importer{Options: options, client: client, engine: e, proposal: &proposal{client: client}}
 	im.previewer = controller.NewPreviewer(ctx, client.Cluster, im.proposal)
+	im.previewer.ArtifactServer = options.ArtifactServer
 	im.shelf = newShelf(ctx, im.previewer.Fetcher(), options.Repositories)
 	found, err := im.find(ctx)
 	if err != nil {
@@ -112,6 +115,8 @@ type draft struct {
 	*candidate
 	// deployed is what the release's record holds. It is empty if there is none.
 	deployed *record.Content
+	// origin is set if the Release has a chartRef.
+	origin *origin
 	// inputs are the chart and the merged values of the last check, if it got that far.
 	inputs *intent.Desired
 	// values are still to be parted into the Release and its Secret.

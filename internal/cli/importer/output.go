@@ -11,17 +11,25 @@ import (
 	"unicode"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/windvane-dev/windvane/internal/frontend/fluxsource"
 )
 
 // Manifest returns the Releases, each under its remarks. With secrets, each one's Secret comes before it.
 func (r *Result) Manifest(secrets bool) ([]byte, error) {
 	var text bytes.Buffer
+	written := map[fluxsource.Key]bool{}
 	for _, e := range r.Entries {
 		if e.Release == nil {
 			continue
 		}
 		text.Write(e.Rights)
-		objects := slices.Clone(e.Companions)
+		var objects []any
+		for _, source := range e.Sources {
+			if key := fluxsource.NewKey(source.Kind, source.Metadata.Namespace, source.Metadata.Name); !written[key] {
+				objects, written[key] = append(objects, source), true
+			}
+		}
 		if secrets && e.Secret != nil {
 			objects = append(objects, e.Secret)
 		}

@@ -23,6 +23,9 @@ func (im *importer) addRights(ctx context.Context, d *draft) (err error) {
 	if login := spec.Chart.SecretRef; login != nil {
 		needs.AddInput(kube.Secret.Kind, login.Name)
 	}
+	if ref := spec.ChartRef; ref != nil {
+		needs.AddInput(ref.Kind, ref.Name)
+	}
 	if d.inputs == nil {
 		d.note("Without its chart, the rights cover what is deployed, and not the chart's CRDs and lookups.")
 	} else if err := needs.AddChart(ctx, d.inputs.Chart, d.inputs.Values); err != nil { // its text may quote a secret of valuesFrom

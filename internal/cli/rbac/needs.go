@@ -6,7 +6,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -63,10 +65,14 @@ func (n *Needs) allow(r right, verbs ...string) {
 	}
 }
 
-// AddInput adds the right to read a Secret or ConfigMap that a Release names.
-func (n *Needs) AddInput(kind, name string) {
-	resource := map[string]string{kube.Secret.Kind: "secrets", kube.ConfigMap.Kind: "configmaps"}[kind]
-	n.allow(right{namespace: n.Account.Namespace, resource: resource, name: name}, "get")
+// AddInput adds the right to read an object that a Release names. It reports whether a Release can name one of that kind.
+func (n *Needs) AddInput(kind, name string) (known bool) {
+	sources := sourcev1.GroupVersion.Group
+	group, known := map[string]string{"secret": "", "configmap": "", "helmchart": sources, "ocirepository": sources, "externalartifact": sources}[strings.ToLower(kind)]
+	if known {
+		n.allow(right{namespace: n.Account.Namespace, group: group, resource: Plural(kind), name: name}, "get")
+	}
+	return known
 }
 
 // member is an object of a revision, in its namespace.
