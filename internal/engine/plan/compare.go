@@ -103,22 +103,37 @@ type reading struct {
 	nulls render.Nulls
 	// otherHelm inverts Desired.FollowsHelm4.
 	otherHelm bool
+	// postRendered passes the objects through a post-renderer, as helm-controller always does. In Helm 4 that
+	// takes the last line end from a block of text, if the template has none after it.
+	postRendered bool
+}
+
+// readingsOf returns the readings that could have given a record, the likeliest first.
+func (pl *Planner) readingsOf(content *record.Content) (readings []reading) {
+	endings, postRendering := []bool{false}, []bool{false}
+	if render.KeepsBlankLines(content.Manifest) || slices.ContainsFunc(content.Hooks, func(h *helmrelease.Hook) bool { return render.KeepsBlankLines(h.Manifest) }) {
+		endings = append(endings, true)
+	}
+	if strings.Contains(content.Manifest, kube.FluxNameLabel) {
+		postRendering = append(postRendering, true)
+	}
+	for _, postRendered := range postRendering {
+		for _, otherHelm := range endings {
+			for _, nulls := range render.ReadingsOf(pl.Desired.Chart.Helm) {
+				readings = append(readings, reading{nulls, otherHelm, postRendered})
+			}
+		}
+	}
+	return readings
 }
 
 // matchesFreshRender reports whether a record holds what the desired chart gives with these values,
 // apart from what varies between two renders. Any version of Helm may have made it.
 func (pl *Planner) matchesFreshRender(ctx context.Context, revision *record.Revision, content *record.Content, values map[string]any) (bool, error) {
 	how := renderOptions{revision: revision.Number, isUpgrade: pl.renderedAsUpgrade(revision), values: values}
-	endings := []bool{false}
-	if render.KeepsBlankLines(content.Manifest) || slices.ContainsFunc(content.Hooks, func(h *helmrelease.Hook) bool { return render.KeepsBlankLines(h.Manifest) }) {
-		endings = append(endings, true)
-	}
-	for _, otherHelm := range endings {
-		for _, nulls := range render.ReadingsOf(pl.Desired.Chart.Helm) {
-			how.reading = reading{nulls, otherHelm}
-			if matches, err := pl.matchesReading(ctx, revision, content, how); matches || err != nil {
-				return matches, err
-			}
+	for _, how.reading = range pl.readingsOf(content) {
+		if matches, err := pl.matchesReading(ctx, revision, content, how); matches || err != nil {
+			return matches, err
 		}
 	}
 	return false, nil

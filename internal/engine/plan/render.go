@@ -68,6 +68,9 @@ func (pl *Planner) render(ctx context.Context, how renderOptions) (*render.Resul
 		KubeVersion: served.KubeVersion, APIVersions: withoutKinds(append(apis, pl.presumedAPIs(served)...), how.hidden.kinds),
 	}
 	request.Options.Helm3Values = desired.FollowsHelm4 == how.reading.otherHelm
+	if how.reading.postRendered && request.Options.CommonLabels == nil {
+		request.Options.CommonLabels = map[string]string{kube.FluxNameLabel: "any"} // a comparison takes it off again
+	}
 	if how.values != nil {
 		request.Values = how.values
 	}
