@@ -58,6 +58,12 @@ func shorten(name string, limit int) string {
 	return strings.TrimRight(name[:limit-hashLength-1], ".") + "-" + hex.EncodeToString(sum[:])[:hashLength]
 }
 
+// IsClaimLabel reports whether a record's label is part of its claim.
+func IsClaimLabel(key string) bool {
+	_, is := Owner{}.labels()[key]
+	return is
+}
+
 func ownerIn(labels map[string]string) Owner {
 	if labels[ownerKindLabel] == "" {
 		return Owner{}

@@ -1,6 +1,7 @@
 package charts
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -61,7 +62,7 @@ func (c *trial) findFirstStage(rich bool) {
 	for _, s := range stages {
 		s.version = c.chart.Version
 		if err = c.helm(s, "--wait", "--timeout=40s"); len(c.History(c.release)) > 0 {
-			c.objects, c.hooks = c.keysIn(c.History(c.release)[0].Manifest), c.keysIn(c.Helm3("get", "hooks", c.release).Run())
+			c.noteObjects()
 			c.Helm3("uninstall", c.release, "--no-hooks").Run()
 			c.clear()
 		}
@@ -165,13 +166,34 @@ func (c *trial) installWithFlux() {
 		command.Cmd.Env = append(command.Cmd.Env, "RUNTIME_NAMESPACE="+c.Namespace)
 		command.Start()
 	}
+	c.Apply(fmt.Sprintf("{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: charts}, spec: {interval: 1h, url: %q}}", c.Charts.URL))
+	if refusal := c.applyHelmRelease(); refusal != nil { // it takes no repeated key, for one
+		c.t.Logf("helm-controller gets the default values, since it refuses %s: %.300s", c.stages[0].name, refusal)
+		c.stages[0].values = ""
+		c.Must(c.applyHelmRelease())
+		c.noteObjects()
+	}
+}
+
+func (c *trial) applyHelmRelease() (refusal error) {
 	values, err := yaml.YAMLToJSON([]byte(c.stages[0].values))
 	c.Must(err)
 	if string(values) == "null" {
 		values = []byte("{}")
 	}
-	c.Apply(fmt.Sprintf("{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: charts}, spec: {interval: 1h, url: %q}}", c.Charts.URL))
 	c.Apply(fluxsim.HelmReleaseYAML(c.release, "values: "+string(values),
 		fmt.Sprintf("chart: {spec: {chart: %s, version: %q, sourceRef: {kind: HelmRepository, name: charts}}}", c.chart.Name, c.chart.Version)))
-	c.AwaitCondition(c.release, fluxsim.HelmRelease(), "Ready", metav1.ConditionTrue)
+	c.Eventually("helm-controller to install", func() error {
+		if failed, err := c.Condition(c.release, fluxsim.HelmRelease(), "Released", metav1.ConditionFalse); err == nil {
+			refusal = errors.New(failed.Message)
+			return nil
+		}
+		_, err := c.Condition(c.release, fluxsim.HelmRelease(), "Ready", metav1.ConditionTrue)
+		return err
+	})
+	return refusal
+}
+
+func (c *trial) noteObjects() {
+	c.objects, c.hooks = c.keysIn(c.History(c.release)[0].Manifest), c.keysIn(c.Helm3("get", "hooks", c.release).Run())
 }

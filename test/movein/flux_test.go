@@ -49,15 +49,17 @@ const fromRepository = "chart: {spec: {chart: shop, version: 1.x, sourceRef: {ki
 func TestARecordWithHelmControllersLabelsIsTakenOver(t *testing.T) {
 	t.Parallel()
 	s := newFluxScenario(t)
-	labels := "labels: {helm.toolkit.fluxcd.io/name: shop, helm.toolkit.fluxcd.io/namespace: " + s.Namespace + ", team: a}, name:"
+	labels := "labels: {helm.toolkit.fluxcd.io/name: shop, helm.toolkit.fluxcd.io/namespace: " + s.Namespace + "}, name:"
 	labelled := shop()
 	labelled["templates/app.yaml"] = strings.ReplaceAll(labelled["templates/app.yaml"], "\nmetadata: {name:", "\nmetadata: {"+labels)
-	s.Publish("shop", "1.0.0", labelled)
+	// A block with no line end after it loses its last one in helm-controller's post-renderer.
+	const unended = "apiVersion: v1\nkind: ConfigMap\nmetadata: {%s text}\ndata:\n  text: %s\n    words"
+	s.Publish("shop", "1.0.0", labelled.With(chartrepo.Files{"templates/text.yaml": fmt.Sprintf(unended, labels, "|-")}))
 	s.Helm4("install", "shop", s.ChartURL("shop", "1.0.0"), "--wait", "--set", "tag=v2,port=5432,token=from-a-secret").Run()
-	s.Publish("shop", "1.0.0", shop())
+	s.Publish("shop", "1.0.0", shop().With(chartrepo.Files{"templates/text.yaml": fmt.Sprintf(unended, "name:", "|")}))
 	// Flux reads the text at a target path as a number, and a Release as a string.
 	s.Apply("{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {port: '5432', values.yaml: 'token: from-a-secret'}}")
-	s.Apply(fluxsim.HelmReleaseYAML("shop", fromRepository, "values: {tag: v2}", "commonMetadata: {labels: {team: a}}", "upgrade: {disableHooks: true}",
+	s.Apply(fluxsim.HelmReleaseYAML("shop", fromRepository, "values: {tag: v2}", "upgrade: {disableHooks: true}",
 		"valuesFrom: [{kind: Secret, name: db}, {kind: Secret, name: db, valuesKey: port, targetPath: port}]"))
 
 	out := s.windvane(0, "import")

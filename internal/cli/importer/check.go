@@ -123,11 +123,15 @@ func (o outcome) explain(e *Entry) {
 func effects(diff *plan.Diff) string {
 	var changed, restarted, hooks []string
 	for _, object := range diff.Applied {
-		if object.After == nil || reflect.DeepEqual(object.Before, object.After) {
+		before, after := apply.Object{Body: object.Before}, apply.Object{Body: object.After}
+		for _, label := range []string{kube.FluxNameLabel, kube.FluxNamespaceLabel} { // any revision takes these off
+			before.Remove("metadata", "labels", label)
+			after.Remove("metadata", "labels", label)
+		}
+		if after.Body == nil || reflect.DeepEqual(before.Body, after.Body) {
 			continue
 		}
 		changed = append(changed, object.Ref.String())
-		before, after := apply.Object{Body: object.Before}, apply.Object{Body: object.After}
 		if pods := before.Field("spec", "template"); pods != nil && !reflect.DeepEqual(pods, after.Field("spec", "template")) {
 			restarted = append(restarted, object.Ref.String())
 		}

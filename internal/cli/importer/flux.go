@@ -99,6 +99,8 @@ func (im *importer) copyRecords(ctx context.Context, d *draft) error {
 		}
 		duplicate := newSecret(d.release.Namespace, original.Name, original.Data)
 		duplicate.Type, duplicate.Labels, duplicate.Annotations = original.Type, original.Labels, original.Annotations
+		// The HelmRelease would clear only the claim on its own records.
+		maps.DeleteFunc(duplicate.Labels, func(key, _ string) bool { return record.IsClaimLabel(key) })
 		d.Records = append(d.Records, duplicate)
 	}
 	if len(d.Records) > 0 {

@@ -158,10 +158,13 @@ func withoutEquivalent(hr *helmv2.HelmRelease) (fields []string) {
 	return fields
 }
 
-// carryAnnotations keeps Windvane's own, which steer a Release too, apart from requests that have been served.
+// carryAnnotations keeps the choices that steer an object of any kind, and no request, such as an approval.
 func (d *draft) carryAnnotations() {
 	d.Release.Annotations = maps.Clone(d.helmRelease.Annotations)
+	requests := []string{
+		controller.RetryAnnotation, controller.ApprovedAnnotation, controller.EmergencyAnnotation, controller.RollbackAnnotation, intent.SuspendAnnotation,
+	}
 	maps.DeleteFunc(d.Release.Annotations, func(key, _ string) bool {
-		return !strings.HasPrefix(key, "windvane.dev/") || key == controller.RetryAnnotation || key == intent.SuspendAnnotation
+		return !strings.HasPrefix(key, "windvane.dev/") || slices.Contains(requests, key)
 	})
 }

@@ -33,7 +33,11 @@ func (r *Result) Manifest(secrets bool) ([]byte, error) {
 		if secrets && e.Secret != nil {
 			objects = append(objects, e.Secret)
 		}
-		if err := errors.Join(writeDocuments(&text, nil, objects...), writeDocuments(&text, slices.Concat(e.Obstacles, e.Notes), e.Release)); err != nil {
+		remarks := slices.Concat(e.Obstacles, e.Notes)
+		if e.FromFlux {
+			remarks = append(remarks, "Suspend the HelmRelease of this name before you delete it, or Flux uninstalls the release.")
+		}
+		if err := errors.Join(writeDocuments(&text, nil, objects...), writeDocuments(&text, remarks, e.Release)); err != nil {
 			return nil, err
 		}
 	}

@@ -26,6 +26,11 @@ func (im *importer) addRights(ctx context.Context, d *draft) (err error) {
 	if ref := spec.ChartRef; ref != nil {
 		needs.AddInput(ref.Kind, ref.Name)
 	}
+	for _, dependency := range spec.DependsOn {
+		if dependency.Namespace != "" && dependency.Namespace != d.Namespace {
+			needs.AddDependency(dependency.Namespace, dependency.Name)
+		}
+	}
 	if d.inputs == nil {
 		d.note("Without its chart, the rights cover what is deployed, and not the chart's CRDs and lookups.")
 	} else if err := needs.AddChart(ctx, d.inputs.Chart, d.inputs.Values); err != nil { // its text may quote a secret of valuesFrom

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/windvane-dev/windvane/api/v1alpha1"
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/kube"
 )
@@ -73,6 +74,11 @@ func (n *Needs) AddInput(kind, name string) (known bool) {
 		n.allow(right{namespace: n.Account.Namespace, group: group, resource: Plural(kind), name: name}, "get")
 	}
 	return known
+}
+
+// AddDependency adds the right to read a Release of another namespace.
+func (n *Needs) AddDependency(namespace, name string) {
+	n.allow(right{namespace: namespace, group: v1alpha1.GroupVersion.Group, resource: "releases", name: name}, "get")
 }
 
 // member is an object of a revision, in its namespace.
