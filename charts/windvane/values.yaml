@@ -46,6 +46,16 @@ metrics:
   # For all three, so that a Prometheus or a Grafana selects them.
   labels: {}
 
+approvals:
+  # Adds an admission policy: only those with the verb "approve" on an object may approve its plans, or loosen what holds them back.
+  restrict: false
+  # It covers Releases and HelmReleases. List an operator's own kinds as {apiGroup: example.com, resource: shops}.
+  moreResources: []
+
+notifications:
+  # A Secret in this namespace. Its key "url" holds the address of a webhook, such as Slack's.
+  secretName: ""
+
 logLevel: info
 extraArgs: []
 extraEnv: []

@@ -36,6 +36,8 @@ type deployFlags struct {
 	// own holds the options that only deploy has.
 	own                                        record.Options
 	skipCRDs, install, alwaysRevise, preflight bool
+	// plan is the digest that --plan gives.
+	plan string
 }
 
 func (f *deployFlags) bind(cmd *cobra.Command) {
@@ -52,6 +54,7 @@ func (f *deployFlags) bind(cmd *cobra.Command) {
 	flags.BoolVar(&f.preflight, "preflight", true, "before a Job or Pod runs or a CRD changes, dry-run all changes, and make none if one would be refused")
 	flags.Bool("debug", false, "has no effect")
 	flags.BoolVar(&f.own.CreateNamespace, "create-namespace", false, "create the namespace if it does not exist")
+	flags.DurationVar(&f.own.ReadyFor.Duration, "ready-for", 0, "how long the objects must stay ready before the revision counts as deployed; a container that ends meanwhile fails it")
 	flags.BoolVar(&f.own.WaitForJobs, "wait-for-jobs", false, "also wait until the chart's Jobs have succeeded")
 	flags.BoolVar(&f.own.RollBack, "rollback-on-failure", false, "roll a failed upgrade back; a failed install is never uninstalled. Implies --wait")
 	flags.BoolVar(&f.own.RollBack, "atomic", false, "the same as --rollback-on-failure")
@@ -118,6 +121,8 @@ func (f *deployFlags) describe(c *connection, name string) (*intent.Desired, err
 		return nil, fmt.Errorf("--crds is %q, and not create, upgrade or skip", o.CRDs)
 	case o.MaxHistory < 0:
 		return nil, errors.New("--history-max must not be negative")
+	case o.ReadyFor.Duration < 0:
+		return nil, errors.New("--ready-for must not be negative")
 	case f.skipCRDs:
 		o.CRDs = "skip"
 	}
@@ -126,7 +131,7 @@ func (f *deployFlags) describe(c *connection, name string) (*intent.Desired, err
 		return nil, err
 	}
 	desired.Render, desired.AlwaysRevise, desired.SkipPreflight = f.render, f.alwaysRevise, !f.preflight
-	desired.CreateNamespace = desired.CreateNamespace && f.install
+	desired.CreateNamespace, desired.Gate.Only = desired.CreateNamespace && f.install, f.plan
 	remedies := &desired.Remedies
 	remedies.Adopt, remedies.Recreate, remedies.SkipWait = "add --take-ownership", "add --recreate", "add --wait=false"
 	remedies.SkipPreflight, remedies.RollBackMigrated = "add --preflight=false", "add --rollback-after-migration"
@@ -179,6 +184,10 @@ a deploy carries the same revision on. It renders each time, and adds no revisio
 	}
 	f.bind(cmd)
 	cmd.Flags().BoolVarP(&generateName, "generate-name", "g", false, "leave RELEASE out, and name a new release for the chart and the time")
+	cmd.Flags().Func("plan", "carry out only the plan with this `digest`, which diff prints, or else change nothing", func(digest string) error {
+		f.plan = strings.TrimSpace(digest)
+		return intent.CheckDigest(f.plan) // an empty variable must not let any plan through
+	})
 	cmd.Flags().StringVar(&dryRun, "dry-run", "none", "write nothing, and print what diff would; client reads the cluster too")
 	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
 	return cmd

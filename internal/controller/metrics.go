@@ -13,7 +13,7 @@ import (
 var (
 	releaseState = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "windvane_release_state",
-		Help: "1 for the state that a release is in: Ready, Working, Stalled or Suspended.",
+		Help: "1 for the state that a release is in: Ready, Working, Waiting, Stalled or Suspended.",
 	}, []string{"kind", "namespace", "name", "state"})
 	phaseSeconds = promauto.With(metrics.Registry).NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "windvane_phase_duration_seconds",
@@ -34,7 +34,11 @@ func (l *loop) measure(p *Pass, outcome *intent.Outcome) {
 	for _, phase := range outcome.Phases {
 		phaseSeconds.WithLabelValues(string(phase.Action), string(phase.Phase)).Observe(phase.Took.Seconds())
 	}
-	if state := outcome.Condition.String(); state != p.state.status.state && outcome.Condition != intent.Gone {
+	state := outcome.Condition.String()
+	if outcome.Plan != nil && outcome.Condition == intent.Working {
+		state = "Waiting" // for days perhaps, which is no cause for an alert
+	}
+	if state != p.state.status.state && outcome.Condition != intent.Gone {
 		key := types.NamespacedName{Namespace: p.Object.GetNamespace(), Name: p.Object.GetName()}
 		l.unmeasure(key, p.state)
 		releaseState.WithLabelValues(l.front.Kind().Kind, key.Namespace, key.Name, state).Set(1)

@@ -69,9 +69,7 @@ func (d *Driver) beginStep() (err error) {
 	}
 	d.scope.ErrorsInARow = d.backoff.errors
 	d.masker.LearnInputs()
-	for _, seal := range desired.Memo.Seals {
-		d.ledger.Trust(seal)
-	}
+	d.ledger.TrustRemembered()
 	return err
 }
 

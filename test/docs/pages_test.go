@@ -95,7 +95,11 @@ func TestEveryReasonIsExplained(t *testing.T) {
 	for _, p := range pages(t) {
 		all.WriteString(p.text)
 	}
-	for _, reason := range read(t, filepath.Join(root, "internal/engine/outcome.go")).find(`\tReason\w+ += "(\w+)"`) {
+	reasons := read(t, filepath.Join(root, "internal/engine/intent/reasons.go")).find(`\tReason\w+ += "(\w+)"`)
+	if len(reasons) == 0 {
+		t.Fatal("the reasons have moved")
+	}
+	for _, reason := range reasons {
 		if !strings.Contains(all.String(), "`"+reason+"`") {
 			t.Errorf("no page explains the reason %s", reason)
 		}

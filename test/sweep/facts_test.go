@@ -44,7 +44,7 @@ func (r *run) factsOf(objects witness.Objects) facts {
 	return all
 }
 
-// comparable leaves out the status, which is Kubernetes's, and opens the journal.
+// comparable leaves out the status, which is Kubernetes's, and opens the journal or its remains.
 func (r *run) comparable(object *unstructured.Unstructured) map[string]any {
 	object = object.DeepCopy()
 	managers := map[string]any{}
@@ -57,11 +57,13 @@ func (r *run) comparable(object *unstructured.Unstructured) map[string]any {
 	fields := object.Object
 	fields["managers"] = managers
 	delete(fields, "status")
-	if text, ok := object.GetAnnotations()[witness.JournalAnnotation]; ok {
-		var journal any
-		r.Must(json.Unmarshal([]byte(text), &journal))
-		fields["journal"] = journal
-		unstructured.RemoveNestedField(fields, "metadata", "annotations", witness.JournalAnnotation)
+	for field, annotation := range map[string]string{"journal": witness.JournalAnnotation, "remains": "windvane.dev/remains"} {
+		if text, ok := object.GetAnnotations()[annotation]; ok {
+			var opened any
+			r.Must(json.Unmarshal([]byte(text), &opened))
+			fields[field] = opened
+			unstructured.RemoveNestedField(fields, "metadata", "annotations", annotation)
+		}
 	}
 	return fields
 }

@@ -42,6 +42,7 @@ type run struct {
 	generation int64
 
 	controller *harness.Controller
+	args       []string
 	fault      fault
 	// rule is nil in a clean run.
 	rule *proxy.Rule
@@ -71,6 +72,9 @@ func newRun(t *testing.T, front *frontEnd, st *story, f fault) *run {
 			s.Must(client.IgnoreNotFound(err))
 		})
 	}
+	if r.args = st.args; st.notifies {
+		r.args = []string{r.listen()}
+	}
 	r.startController()
 	if st.given != nil {
 		st.given(r)
@@ -81,6 +85,7 @@ func newRun(t *testing.T, front *frontEnd, st *story, f fault) *run {
 
 func (r *run) startController() {
 	options := r.owner.controller()
+	options.Args = append(options.Args, r.args...)
 	if options.Proxy == nil {
 		options.Proxy = r.NewProxy("")
 	}

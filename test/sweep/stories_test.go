@@ -9,6 +9,9 @@ type story struct {
 	name      string
 	templates []template
 	crd       crdUse
+	// args are added to each controller's, and notifies gives it a webhook.
+	args     []string
+	notifies bool
 	// given is not interrupted; when is.
 	given, when func(*run)
 
@@ -42,7 +45,7 @@ func stories() []*story {
 	return []*story{
 		install(), upgrade(), retry(), rollback(), adoption(), uninstall(), overtaken(), podHooked(),
 		prune(), takeover(), clientSide(), recreation(), crdUpgrade(), keepData(), keepClaims(), orphan(), namespaced(), giveUp(),
-		databaseLeaves(), jobExpires(),
+		databaseLeaves(), jobExpires(), approval(), window(), askedRollback(), staged(), notified(),
 	}
 }
 

@@ -44,6 +44,9 @@ spec:
             {{- with .Values.shard }}
             - {{ print "--watch-label-selector=" . | quote }}
             {{- end }}
+            {{- if .Values.notifications.secretName }}
+            - --notify-url-file=/etc/windvane/notifications/url
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ . | quote }}
             {{- end }}
@@ -70,6 +73,13 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+      {{- with .Values.notifications.secretName }}
+          volumeMounts:
+            - {name: notifications, mountPath: /etc/windvane/notifications, readOnly: true}
+      volumes:
+        # Optional, so that a missing Secret stops no release.
+        - {name: notifications, secret: {secretName: {{ . | quote }}, optional: true}}
+      {{- end }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

@@ -195,7 +195,7 @@ func (d *Display) Step(outcome *intent.Outcome, last bool) {
 	}
 	var stage []string
 	if head := outcome.History.Head(); head != nil && head.Unfinished() {
-		stage = append(stage, fmt.Sprintf("%s: %s", head.Journal.Action, head.Journal.Phase))
+		stage = append(stage, fmt.Sprintf("%s: %s", head.Journal.Action, head.Journal.ShownPhase()))
 	}
 	if outcome.TotalObjects > 0 {
 		stage = append(stage, fmt.Sprintf("%d/%d ready", outcome.ReadyObjects, outcome.TotalObjects))

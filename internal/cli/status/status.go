@@ -151,7 +151,7 @@ func (r *Reader) summary(ctx context.Context, found *subject.Subject) (*Status, 
 			s.Chart = journal.Chart.Name + "-" + journal.Chart.Version
 		}
 		if head.Unfinished() {
-			s.Phase = fmt.Sprintf("%s: %s", head.Journal.Action, head.Journal.Phase)
+			s.Phase = fmt.Sprintf("%s: %s", head.Journal.Action, head.Journal.ShownPhase())
 		}
 	}
 	if object := found.Object; object != nil {

@@ -46,7 +46,7 @@ const searchYears = 9
 // With no windows, it is always open.
 func WindowAt(windows []Window, now time.Time) (open bool, until time.Time) {
 	for _, w := range windows {
-		opens := w.opens.Next(now.Add(-w.lasts).In(w.zone))
+		opens := w.firstOpeningAfter(now.Add(-w.lasts))
 		if !opens.After(now) {
 			return true, opens.Add(w.lasts)
 		}
@@ -55,4 +55,13 @@ func WindowAt(windows []Window, now time.Time) (open bool, until time.Time) {
 		}
 	}
 	return len(windows) == 0, until
+}
+
+// firstOpeningAfter searches from an hour earlier: the library finds an opening that the clocks have jumped over only from before the jump.
+func (w Window) firstOpeningAfter(since time.Time) time.Time {
+	opens := since.Add(-time.Hour).In(w.zone)
+	for !opens.After(since) && !opens.IsZero() {
+		opens = w.opens.Next(opens)
+	}
+	return opens
 }

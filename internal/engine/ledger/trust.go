@@ -100,9 +100,15 @@ const (
 
 func pastSeal(number int, seal string) string { return strconv.Itoa(number) + pastMark + seal }
 
-// TrustsAsPast reports whether a person may have the release go back to a revision with this content.
-func (l *Ledger) TrustsAsPast(revision *record.Revision, content *record.Content) bool {
-	return l.Trusts(content) || l.trusted[pastSeal(revision.Number, content.Seal())]
+// TrustRemembered trusts the seals in the owner's status. That of an earlier revision counts for as long as
+// a person asks to go back to it, which is until the status holds the seal of the rollback itself.
+func (l *Ledger) TrustRemembered() {
+	for _, seal := range l.Desired.Memo.Seals {
+		l.Trust(seal)
+		if asked, ok := strings.CutPrefix(seal, pastSeal(l.Desired.Rollback.To, "")); ok {
+			l.Trust(asked)
+		}
+	}
 }
 
 // pastSeals returns those of the trusted revisions before the head.

@@ -65,7 +65,7 @@ func (pl *Planner) onRequest(ctx context.Context) (*Plan, error) {
 		return nil, refusef("Revision %d cannot be read: %v.", target.Number, err)
 	case err != nil:
 		return nil, err
-	case !pl.Ledger.TrustsAsPast(target, content):
+	case !pl.Ledger.Trusts(content):
 		return nil, refusef("The controller cannot tell that nobody has changed the record of revision %d. To roll back with your own rights, suspend the release first.", target.Number)
 	}
 	crossed, err := pl.migrationsSince(ctx, target)
