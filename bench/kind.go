@@ -45,9 +45,11 @@ func (k kind) apply(ctx context.Context, client dynamic.Interface, name, labels,
 	if field == "status" {
 		subresources = []string{field}
 	}
-	object := fmt.Appendf(nil, "apiVersion: %s\nkind: %s\nmetadata: {name: %s, labels: {%s}}\n%s: %s\n",
-		k.resource.GroupVersion(), k.name, name, labels, field, value)
-	return applyTo(ctx, client.Resource(k.resource).Namespace(namespace), name, object, subresources...)
+	return applyTo(ctx, client.Resource(k.resource).Namespace(namespace), name, k.object(name, labels, field, value), subresources...)
+}
+
+func (k kind) object(name, labels, field, value string) []byte {
+	return fmt.Appendf(nil, "apiVersion: %s\nkind: %s\nmetadata: {name: %s, labels: {%s}}\n%s: %s\n", k.resource.GroupVersion(), k.name, name, labels, field, value)
 }
 
 func applyTo(ctx context.Context, objects dynamic.ResourceInterface, name string, object []byte, subresources ...string) error {

@@ -61,6 +61,7 @@ func main() {
 	flag.BoolVar(&s.restart, "restart", true, "count a restarted controller's requests")
 	flag.DurationVar(&s.idle, "idle", 0, "how long after that to count an idle controller's requests")
 	flag.BoolVar(&s.operations, "operations", false, "also time single changes, drift repair, diff, doctor, status and uninstall")
+	flag.BoolVar(&s.fleet, "fleet", false, "also time status -A, and diff of a directory of up to 100 Releases")
 	flag.IntVar(&s.rounds, "rounds", 3, "runs of each contender to take the median of")
 	flag.DurationVar(&s.timeout, "timeout", 15*time.Minute, "limit for one run of one contender")
 	flag.Parse()

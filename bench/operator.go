@@ -55,6 +55,11 @@ func (o operator) run(ctx context.Context, t *trial) error {
 	}); err != nil {
 		return err
 	}
+	if t.fleet && o.kind == windvaneOperator("").kind {
+		if err := o.measureFleet(ctx, t); err != nil {
+			return err
+		}
+	}
 	if t.restart {
 		err = o.measureRestart(ctx, t)
 	}

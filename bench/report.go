@@ -33,6 +33,9 @@ const (
 	diffWall         figure = "diff (s)"
 	doctorWall       figure = "doctor (s)"
 	statusWall       figure = "status (s)"
+	fleetStatusWall  figure = "status -A (s)"
+	fleetSameWall    figure = "diff of a directory, no change (s)"
+	fleetDiffWall    figure = "diff of a directory, all changed (s)"
 	uninstallWall    figure = "uninstall, wall (s)"
 )
 
@@ -59,7 +62,7 @@ func report(out io.Writer, contenders []contender, results map[string][]result) 
 	for _, f := range []figure{
 		installWall, upgradeWall, installCPU, upgradeCPU, installRequests, upgradeRequests, peakMemory, restartRequests, restartWrites,
 		installServerCPU, upgradeServerCPU, idleRequests, changeInRestart, changeInRollout, overtaken,
-		driftRepair, diffWall, doctorWall, statusWall, uninstallWall,
+		driftRepair, diffWall, doctorWall, statusWall, fleetStatusWall, fleetSameWall, fleetDiffWall, uninstallWall,
 	} {
 		if slices.ContainsFunc(contenders, func(c contender) bool { return !math.IsNaN(median(f, results[c.name])) }) {
 			rows = append(rows, strings.Join(row(f, contenders, results), "\t"))
