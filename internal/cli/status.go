@@ -38,7 +38,7 @@ func newStatusCommand() *cobra.Command {
 
 The table has each object that manages a release, and each release that none manages, the broken first.
 With --exit-code it ends with 0 if all is well, 1 if a release is Stalled or Unknown, 4 if none is but
-one is Working, and 2 after an error.
+one is Working or Waiting, and 2 after an error.
 
 ` + subjectHelp + `
 
@@ -60,7 +60,7 @@ something newer overtook it, and 4 if --timeout passed.`,
 	flags.BoolVar(&f.wait, "wait", false, "wait for the release's outcome")
 	flags.DurationVar(&f.timeout, "timeout", 0, "how long to wait; by default until there is an outcome")
 	f.forTable.StringVarP(&f.selector, "selector", "l", "", "list only the objects, and the releases with no object, whose labels match")
-	f.forTable.StringSliceVar(&f.states, "state", nil, "list only those in these states: stalled, unknown, working, suspended, ready, deployed or uninstalled")
+	f.forTable.StringSliceVar(&f.states, "state", nil, "list only those in these states: stalled, unknown, waiting, working, suspended, ready, deployed or uninstalled")
 	f.forTable.StringSliceVar(&f.kinds, "kind", nil, "also list an operator's own kind, as KIND[.GROUP], if no record that you may read leads to it")
 	f.forTable.BoolVarP(&f.watch, "watch", "w", false, "after the table, print each row that changes")
 	f.forTable.BoolVar(&f.exitCode, "exit-code", false, "say by the exit code whether the listed releases are well")

@@ -21,11 +21,13 @@ const (
 	readsAtOnce = 16
 	// stateUnknown is a release of a list that could not be looked at.
 	stateUnknown = "Unknown"
+	// stateWaiting is a release of a list whose plan waits for approval or a window.
+	stateWaiting = "Waiting"
 )
 
 // states are those that a list can show, the worst first.
 func states() []string {
-	return []string{intent.Stalled.String(), stateUnknown, intent.Working.String(), intent.Suspended.String(), intent.Ready.String(), stateDeployed, stateUninstalled}
+	return []string{intent.Stalled.String(), stateUnknown, stateWaiting, intent.Working.String(), intent.Suspended.String(), intent.Ready.String(), stateDeployed, stateUninstalled}
 }
 
 // ParseStates checks the names of states, which may be in any case.
@@ -86,6 +88,9 @@ func (l *Lister) list(ctx context.Context) (*Table, *subject.Fleet, error) {
 	for i, found := range selected {
 		group.Go(func() error {
 			s, err := reader.summary(ctx, found)
+			if s.State == intent.Working.String() && found.Object != nil && found.Object.WaitsAtGate() {
+				s.State = stateWaiting
+			}
 			if err == nil && s.Chart == "" && !l.hides(s) {
 				s.Chart, err = l.chartOf(ctx, found)
 			}
@@ -149,7 +154,7 @@ func (t *Table) Count() (broken, working int) {
 		switch s.State {
 		case intent.Stalled.String(), stateUnknown:
 			broken++
-		case intent.Working.String():
+		case intent.Working.String(), stateWaiting:
 			working++
 		}
 	}

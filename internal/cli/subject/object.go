@@ -128,6 +128,11 @@ func (o *Object) ReportedRevision() (number int, chart, phase string) {
 	return 0, "", ""
 }
 
+// WaitsAtGate reports whether the object's present plan waits for approval or a window.
+func (o *Object) WaitsAtGate() bool {
+	return o.Reported() && (o.Reason() == intent.ReasonAwaitingApproval || o.Reason() == intent.ReasonOutsideWindow)
+}
+
 // Dormant reports whether the object is a suspended HelmRelease, on which no controller reports.
 func (o *Object) Dormant() bool { return o.Ref.Group == fluxGroup && o.Suspended() }
 

@@ -14,11 +14,12 @@ tests:
           - exp_labels: {severity: warning, kind: Release, namespace: prod, name: shop}
             exp_annotations: {summary: "Release prod/shop is stalled. Its status says why, and what moves it on."}
 
-  - name: an hour of waiting fires, and a suspension does not
+  - name: an hour of work fires, and neither a suspension nor a waiting plan does
     interval: 1m
     input_series:
       - {series: 'windvane_release_state{kind="Release", namespace="prod", name="shop", state="Working"}', values: 1x70}
       - {series: 'windvane_release_state{kind="Release", namespace="prod", name="paused", state="Suspended"}', values: 1x70}
+      - {series: 'windvane_release_state{kind="Release", namespace="prod", name="gated", state="Waiting"}', values: 1x70}
     alert_rule_test:
       - {alertname: WindvaneReleaseNotReady, eval_time: 59m}
       - alertname: WindvaneReleaseNotReady

@@ -25,6 +25,7 @@ tests:
         exp_samples:
           - {labels: 'panel:stalled', value: 1}
           - {labels: 'panel:working', value: 0}
+          - {labels: 'panel:waiting', value: 0}
           - {labels: 'panel:suspended', value: 0}
           - {labels: 'panel:ready', value: 1}
           - {labels: 'panel:leaders', value: 1}
