@@ -118,7 +118,7 @@ func (r *Readiness) describeWorkload(o *wireObject, kind schema.GroupKind) {
 	if !r.Stuck && o.Metadata.DeletionTimestamp == nil && o.Spec.isHeld() {
 		r.judgeHeld(&o.Spec, &status, observed || isJob)
 	}
-	if selector, err := metav1.LabelSelectorAsSelector(o.Spec.Selector); err == nil && (isJob || !r.Ready) {
+	if selector, err := metav1.LabelSelectorAsSelector(o.Spec.Selector); err == nil {
 		r.Pods, r.Revision = selector.String(), o.Metadata.Annotations[DeploymentRevisionAnnotation]
 	}
 	if kind == StatefulSet.GroupKind() && observed && !r.Ready && o.Metadata.DeletionTimestamp == nil {

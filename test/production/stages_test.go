@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/windvane-dev/windvane/internal/sandbox/node"
 	"github.com/windvane-dev/windvane/test/harness"
 )
@@ -22,6 +25,29 @@ func TestAContainerThatCrashesDuringTheSoakIsRolledBack(t *testing.T) {
 	s.Must(holdsAll(deploy.Log(), "did not stay ready for 1h", "container web ended with exit code 1"))
 	s.WantHistory("web", "superseded", "failed", "deployed")
 	s.Must(harness.Equal(s.image("web"), "app:v1"))
+}
+
+func TestASoakSeesARestartThatNoWorkloadShowsButForgivesEarlierOnes(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	restart := func(count int32) {
+		var pods corev1.PodList
+		s.Must(s.Client.List(t.Context(), &pods, client.InNamespace(s.Namespace)))
+		pod := &pods.Items[0]
+		pod.Status.ContainerStatuses[0].RestartCount = count
+		s.Must(s.Client.Status().Update(t.Context(), pod))
+	}
+	s.StartController()
+	s.app("web", "values: {tag: v1}")
+	s.AwaitReady("web")
+	restart(3)
+	s.app("web", "readyFor: 2s", "values: {tag: v1, message: two}")
+	s.AwaitReady("web")
+
+	s.app("web", "readyFor: 1h", "onFailure: Halt", "values: {tag: v1, message: three}")
+	s.awaitNotReady("web", "has to stay so")
+	restart(4)
+	s.AwaitStalled("web", "RolloutFailed", "a container was restarted")
 }
 
 func TestProductionTakesOnlyTheVersionThatStagingHasDeployed(t *testing.T) {
