@@ -63,22 +63,29 @@ type History []*Revision
 
 // NewHistory reads the metadata of one release's records. A Secret that is not
 // named as a record is, such as a copy that someone made, is left out.
-func NewHistory(records []*kube.Live) History {
+func NewHistory(records []*kube.Live) History { return newHistory(records, nil) }
+
+// newHistory takes known for the head if that record is unchanged, which spares decoding its journal.
+func newHistory(records []*kube.Live, known *Revision) History {
 	history := make(History, 0, len(records))
 	for _, live := range records {
 		labels := live.Record.Labels
 		number, err := strconv.Atoi(live.Name[strings.LastIndex(live.Name, "v")+1:])
-		if err != nil || number < 1 || live.Name != SecretName(labels["name"], number) {
-			continue
+		if err == nil && number > 0 && live.Name == SecretName(labels["name"], number) {
+			history = append(history, &Revision{Number: number, Status: common.Status(labels["status"]), Owner: ownerIn(labels), Live: live})
 		}
-		revision := &Revision{Number: number, Status: common.Status(labels["status"]), Owner: ownerIn(labels), Live: live}
-		if live.Record.Journal != "" {
+	}
+	slices.SortFunc(history, func(a, b *Revision) int { return cmp.Compare(a.Number, b.Number) })
+	for i, revision := range history {
+		switch live := revision.Live; {
+		case i == len(history)-1 && known != nil && known.Live != nil && known.Live.UID == live.UID && known.Live.ResourceVersion == live.ResourceVersion:
+			history[i] = known
+		case live.Record.Journal != "":
+			var err error
 			revision.Journal, err = DecodeJournal(live.Record.Journal)
 			revision.Newer, _ = errors.AsType[*NewerFormatError](err)
 		}
-		history = append(history, revision)
 	}
-	slices.SortFunc(history, func(a, b *Revision) int { return cmp.Compare(a.Number, b.Number) })
 	return history
 }
 

@@ -2,8 +2,6 @@ package record
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,13 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/windvane-dev/windvane/internal/kube"
-)
-
-const (
-	// JournalFormat is the version of the journal that this build writes and reads.
-	JournalFormat = 1
-	// maxJournal keeps clear of the 256 KiB that an object's annotations may take.
-	maxJournal = 200 << 10
 )
 
 // Action is the kind of an operation.
@@ -101,7 +92,7 @@ type Journal struct {
 	Seal string `json:"seal,omitempty"`
 	// Chart is the record's chart, so that status can name it without reading the record.
 	Chart ChartName `json:"chart,omitzero"`
-	// Inventory lists the manifest's objects. If it is too large to store, it
+	// Inventory lists the manifest's objects. If it is too large to store even compressed, it
 	// and Leftover are nil, and the manifests have to be read.
 	Inventory []Entry `json:"inventory"`
 	// Leftover lists the objects of earlier revisions that are still to be pruned.
@@ -379,31 +370,6 @@ func (j *Journal) HookRanOnce() bool {
 	})
 }
 
-// NewerFormatError says that a later Windvane wrote the journal.
-type NewerFormatError struct{ Format int }
-
-func (e *NewerFormatError) Error() string {
-	return fmt.Sprintf("its journal has format %d, and this build of Windvane reads up to %d", e.Format, JournalFormat)
-}
-
-// DecodeJournal reads a journal annotation.
-func DecodeJournal(text string) (*Journal, error) {
-	var journal Journal
-	err := json.Unmarshal([]byte(text), &journal)
-	switch {
-	case journal.Format > JournalFormat:
-		return nil, &NewerFormatError{journal.Format}
-	case err != nil:
-		return nil, fmt.Errorf("reading the journal: %w", err)
-	case journal.Format < 1:
-		return nil, fmt.Errorf("reading the journal: format %d does not exist", journal.Format)
-	}
-	if !slices.Contains(journal.Action.Phases(), journal.Phase) && !journal.Abandoned {
-		return nil, fmt.Errorf("reading the journal: action %q has no phase %q", journal.Action, journal.Phase)
-	}
-	return &journal, nil
-}
-
 // Phases returns the action's phases, in order.
 func (a Action) Phases() []Phase {
 	switch a {
@@ -413,20 +379,4 @@ func (a Action) Phases() []Phase {
 		return []Phase{PreHooks, Delete, PostHooks, Done}
 	}
 	return nil
-}
-
-// Encode returns the journal's annotation.
-func (j *Journal) Encode() (string, error) {
-	stored := *j
-	stored.Format = JournalFormat
-	text, err := json.Marshal(&stored)
-	if len(text) > maxJournal {
-		stored.Inventory, stored.Leftover = nil, nil
-		text, err = json.Marshal(&stored)
-	}
-	if len(text) > maxJournal { // a record that cannot be written would lock the release
-		stored.Shared, stored.WhyKept = nil, nil
-		text, err = json.Marshal(&stored)
-	}
-	return string(text), err
 }

@@ -1,8 +1,11 @@
 package record
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,14 +30,20 @@ func TestANewerJournalIsToldFromADamagedOne(t *testing.T) {
 	}
 }
 
-func TestAnInventoryThatWouldNotFitIsLeftOutOfTheJournal(t *testing.T) {
-	journal := &Journal{Action: Install, Phase: Apply}
-	for i := range 5000 {
-		journal.Inventory = append(journal.Inventory, Entry{Ref: kube.NewRef(kube.ConfigMap, "default", fmt.Sprint("settings-", i))})
-	}
-	read := must[*Journal](t)(DecodeJournal(must[string](t)(journal.Encode())))
-	if read.Inventory != nil || len(journal.Inventory) != 5000 {
-		t.Errorf("stored %d entries, and left %d in memory", len(read.Inventory), len(journal.Inventory))
+func TestALargeInventoryIsCompressedAndAHugeOneLeftOut(t *testing.T) {
+	for objects, stored := range map[int]int{3000: 3000, 5000: 5000, 12000: 0} {
+		journal := &Journal{Action: Install, Phase: Apply, Leftover: []kube.Ref{kube.NewRef(kube.Secret, "default", "old")}}
+		for i := range objects {
+			digest := sha256.Sum256(fmt.Append(nil, i))
+			journal.Inventory = append(journal.Inventory, Entry{
+				Ref: kube.NewRef(kube.ConfigMap, "default", fmt.Sprint("settings-", i)), Applied: base64.RawURLEncoding.EncodeToString(digest[:15]), Fields: "same",
+			})
+		}
+		text := must[string](t)(journal.Encode())
+		read := must[*Journal](t)(DecodeJournal(text))
+		if !slices.Equal(read.Inventory, journal.Inventory[:stored]) || len(read.Leftover) != min(stored, 1) || len(text) > maxJournal {
+			t.Errorf("of %d entries, %d were stored in %d bytes", objects, len(read.Inventory), len(text))
+		}
 	}
 }
 

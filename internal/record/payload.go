@@ -117,7 +117,7 @@ func decodePayload(data []byte) (*Payload, error) {
 	}
 	isSplit := reader.Name == headMark
 	reader.Multistream(!isSplit)
-	text, err := readBounded(reader)
+	text, err := readBounded(maxUnpacked, reader)
 	if err != nil {
 		return nil, err
 	}
@@ -194,10 +194,10 @@ func appendField(text []byte, key string, value json.RawMessage) ([]byte, error)
 	return fmt.Appendf(text, ",%s:%s", quoted, []byte(value)), err
 }
 
-func readBounded(reader io.Reader) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(reader, maxUnpacked+1))
-	if len(text) > maxUnpacked {
-		return nil, fmt.Errorf("it unpacks to more than %d MiB", maxUnpacked>>20)
+func readBounded(limit int, reader io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(reader, int64(limit)+1))
+	if len(text) > limit {
+		return nil, fmt.Errorf("it unpacks to more than %d MiB", limit>>20)
 	}
 	return text, err
 }
@@ -217,7 +217,9 @@ func (p *Payload) unpack(into any) error {
 	return nil
 }
 
-func unzip(packed []byte) ([]byte, error) {
+func unzip(packed []byte) ([]byte, error) { return unzipUpTo(maxUnpacked, packed) }
+
+func unzipUpTo(limit int, packed []byte) ([]byte, error) {
 	if isPlain(packed) {
 		return packed, nil
 	}
@@ -225,7 +227,7 @@ func unzip(packed []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readBounded(reader)
+	return readBounded(limit, reader)
 }
 
 // recordJSON returns the JSON in the value of the Secret's "release" key.

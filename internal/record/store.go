@@ -38,12 +38,15 @@ func (s Store) Ref(number int) kube.Ref {
 }
 
 // History returns the revisions as last seen. It holds this process's own writes.
-func (s Store) History(ctx context.Context) (History, error) {
+func (s Store) History(ctx context.Context) (History, error) { return s.HistoryWith(ctx, nil) }
+
+// HistoryWith is History with a working copy in the place of the head, while that record is unchanged.
+func (s Store) HistoryWith(ctx context.Context, working *Revision) (History, error) {
 	records, err := s.View.Records(ctx, s.Release)
 	if err != nil {
 		return nil, fmt.Errorf("reading the records of release %s: %w", s.Release, err)
 	}
-	return NewHistory(records), nil
+	return newHistory(records, working), nil
 }
 
 // Refresh brings History up to this moment.

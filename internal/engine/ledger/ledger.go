@@ -64,7 +64,7 @@ func (p *PerHead[T]) Get(l *Ledger) *T {
 
 // History returns the revisions as last seen. The working copy stands in for the head while that record is unchanged.
 func (l *Ledger) History(ctx context.Context) (record.History, error) {
-	history, err := l.Store.History(ctx)
+	history, err := l.Store.HistoryWith(ctx, l.Working)
 	if err != nil {
 		return nil, err
 	}
@@ -78,9 +78,7 @@ func (l *Ledger) History(ctx context.Context) (record.History, error) {
 	if head.Live.UID != l.Head.uid {
 		l.Head = HeadNotes{uid: head.Live.UID, Since: time.Now()}
 	}
-	if w := l.Working; w != nil && w.Live != nil && w.Live.UID == head.Live.UID && w.Live.ResourceVersion == head.Live.ResourceVersion {
-		history[len(history)-1] = w
-	} else {
+	if head != l.Working {
 		l.Working, l.Head.UnsavedSince = head, time.Time{}
 	}
 	return history, nil

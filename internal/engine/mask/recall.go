@@ -38,12 +38,12 @@ func (m *Masker) RecallHistory(ctx context.Context) error {
 		if revision == nil || revision.Live == nil {
 			continue
 		}
-		cached := m.Ledger.Cached(revision) != nil
-		if !cached && !mayHoldSecrets(revision) {
+		stored := m.Ledger.Cached(revision)
+		if (stored == nil || stored.Content == nil) && !mayHoldSecrets(revision) {
 			continue
 		}
 		err := m.recall(ctx, revision)
-		if !cached {
+		if stored == nil {
 			m.Ledger.Forget(revision) // it was read for this alone
 		}
 		if ifTransient(err) != nil {
