@@ -130,8 +130,16 @@ type removed struct {
 
 func (t *Target) remove(ctx context.Context, ref kube.Ref, removal *Removal, staying []kube.Ref) (removed, error) {
 	live, err := t.View.Object(ctx, ref)
+	if err == nil && t.isPlainlyDoomed(ref, live, removal) {
+		// The deletion names the version that the cache has, so the API server confirms all that was judged by it.
+		if err = t.View.DeleteUnchanged(ctx, ref, live, removal.propagation()); err == nil {
+			return t.awaitRemoval(ctx, ref)
+		} else if kube.IsOutdated(err) {
+			err = nil
+		}
+	}
 	if err == nil && (live == nil || !live.Deleting) {
-		// Whose it is, and whether it is to be kept, must not come from a cache.
+		// Whose it is, and whether it is to be kept, must not come from a cache alone.
 		live, err = t.View.Fresh(ctx, ref)
 	}
 	if err != nil || live == nil || t.BelongsElsewhere(live) {
@@ -155,6 +163,15 @@ func (t *Target) remove(ctx context.Context, ref kube.Ref, removal *Removal, sta
 	return t.deleteObject(ctx, ref, live, removal)
 }
 
+// isPlainlyDoomed reports whether an object is to be deleted, with nothing but its own summary to look at first.
+func (t *Target) isPlainlyDoomed(ref kube.Ref, live *kube.Live, removal *Removal) bool {
+	return live != nil && t.Has(live) && !live.Deleting && !live.Keep && !removal.LookOnly && !HoldsData(ref) && !ref.Is(kube.StatefulSet) && removal.Spare(ref) == ""
+}
+
+func (r *Removal) propagation() metav1.DeletionPropagation {
+	return cmp.Or(r.Dependents, metav1.DeletePropagationBackground)
+}
+
 func (t *Target) whyKeep(ctx context.Context, ref kube.Ref, live *kube.Live, removal *Removal, staying []kube.Ref) (string, error) {
 	if live.Keep {
 		return "its resource policy is keep", nil
@@ -175,7 +192,7 @@ func (t *Target) deleteObject(ctx context.Context, ref kube.Ref, live *kube.Live
 			return removed{}, err
 		}
 	}
-	if err := t.View.DeleteWith(ctx, ref, live, cmp.Or(removal.Dependents, metav1.DeletePropagationBackground)); err != nil || ref.Is(kube.Namespace) {
+	if err := t.View.DeleteWith(ctx, ref, live, removal.propagation()); err != nil || ref.Is(kube.Namespace) {
 		return removed{}, err
 	}
 	result, err := t.awaitRemoval(ctx, ref)

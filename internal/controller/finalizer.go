@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -90,9 +91,9 @@ func (p *Pass) definitionIsGoing(ctx context.Context) (bool, error) {
 	if err != nil || !ref.IsCustom() {
 		return false, err
 	}
-	crd, err := p.own().Metadata(ctx, kube.NewRef(kube.CRD, "", resource.Name+"."+ref.Group))
+	going, err := p.loop.definition.isGoing(ctx, p.own(), kube.NewRef(kube.CRD, "", resource.Name+"."+ref.Group))
 	if !apierrors.IsForbidden(err) {
-		return crd != nil && crd.DeletionTimestamp != nil, err
+		return going, err
 	}
 	// Most operators may not read CRDs. Discovery drops the create verb of one that is being deleted.
 	if left := discoveryLag - time.Since(p.state.generationSince); left > 0 {
@@ -103,4 +104,29 @@ func (p *Pass) definitionIsGoing(ctx context.Context) (bool, error) {
 	}
 	resource, err = p.own().Locate(ctx, ref)
 	return !resource.Creatable, err
+}
+
+// definitionCheck lets deletions that come together share one read of their kind's CRD.
+type definitionCheck struct {
+	mu sync.Mutex
+	// begun is when the read was sent that has found going.
+	begun time.Time
+	going bool
+}
+
+// isGoing answers from a read that was sent after the call, and so after the object's deletion.
+func (c *definitionCheck) isGoing(ctx context.Context, client *kube.Client, crd kube.Ref) (bool, error) {
+	asked := time.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.begun.After(asked) {
+		return c.going, nil
+	}
+	begun := time.Now()
+	meta, err := client.Metadata(ctx, crd)
+	if err != nil {
+		return false, err
+	}
+	c.begun, c.going = begun, meta != nil && meta.DeletionTimestamp != nil
+	return c.going, nil
 }

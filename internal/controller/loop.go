@@ -43,7 +43,8 @@ type loop struct {
 	queue       atomic.Pointer[fairQueue]
 	// orphaning holds the UIDs of objects deleted with --cascade=orphan. The garbage
 	// collector takes that finalizer off at once, so only the event is sure to show it.
-	orphaning sync.Map
+	orphaning  sync.Map
+	definition definitionCheck
 
 	mu      sync.Mutex
 	tracked map[types.NamespacedName]*tracked

@@ -22,6 +22,18 @@ func currentPods(ctx context.Context, view *kube.View, ref kube.Ref, job *kube.L
 	return view.List(ctx, resource, kube.Query{Namespace: ref.Namespace, Labels: job.Readiness.Pods})
 }
 
+// HasSucceeded reports whether a Job or Pod has ended well. The Job controller takes a second to say so of a Job, and its one Pod proves it sooner.
+func HasSucceeded(ctx context.Context, view *kube.View, live *kube.Live) bool {
+	readiness := live.Readiness
+	if readiness.Run.Ended() || !readiness.OnePodSuffices || readiness.Pods == "" || live.Held || live.Deleting {
+		return readiness.Run == kube.Succeeded
+	}
+	return slices.ContainsFunc(view.PodsSoFar(ctx, live.Namespace, readiness.Pods), func(pod *kube.Live) bool {
+		// How a Pod exits when it is told to stop says nothing of its work.
+		return pod.Readiness.Run == kube.Succeeded && !pod.Deleting && !pod.Readiness.Pod.Disrupted && slices.Contains(pod.Owners, live.UID)
+	})
+}
+
 // ExitReason says why a Job or Pod failed.
 func ExitReason(ctx context.Context, view *kube.View, ref kube.Ref, live *kube.Live) string {
 	pods, err := currentPods(ctx, view, ref, live)

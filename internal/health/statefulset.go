@@ -8,7 +8,8 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/windvane-dev/windvane/internal/bound"
@@ -63,11 +64,11 @@ func (c *Checker) Unblock(ctx context.Context, view *kube.View, report Report) (
 		if !isSafe || !update.mayDelete(pod) {
 			continue
 		}
-		switch err := view.DeleteUnchanged(ctx, podRef(pod), pod); {
+		switch err := view.DeleteUnchanged(ctx, podRef(pod), pod, metav1.DeletePropagationBackground); {
 		case err == nil:
 			update.deleted[pod.Name] = append(update.deleted[pod.Name], pod.UID)
 			deleted = append(deleted, podRef(pod))
-		case !apierrors.IsConflict(err): // after a conflict, a container may have started, and the watch will tell
+		case !kube.IsOutdated(err): // if it has changed, a container may have started, and the watch will tell
 			update.failures++
 			pause := bound.Doubling(unblockAfter, time.Minute, update.failures)
 			update.notBefore = time.Now().Add(pause)

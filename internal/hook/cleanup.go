@@ -42,7 +42,7 @@ func (r *Runner) cleanUpAfter(ctx context.Context, run record.HookRun, remove bo
 	if live != nil && run.Ref.RunsOnce() {
 		r.Seen(ctx, run, live)
 	}
-	if live != nil && remove && run.Ref.RunsOnce() && (!live.Readiness.Run.Ended() || (live.Deleting && run.State == record.HookWithdrawn)) {
+	if live != nil && remove && run.Ref.RunsOnce() && run.State != record.HookSucceeded && (!live.Readiness.Run.Ended() || (live.Deleting && run.State == record.HookWithdrawn)) {
 		return r.stop(ctx, run, live)
 	} else if live == nil || live.Deleting {
 		return err

@@ -200,7 +200,7 @@ func (r *Runner) look(ctx context.Context, run *record.HookRun) (*kube.Live, err
 	case live == nil:
 		run.State = record.HookUnknown
 	case live.Deleting && run.Ref.Is(kube.Pod): // how it exits when told to stop says nothing of its work
-	case live.Readiness.Run == kube.Succeeded:
+	case health.HasSucceeded(ctx, r.Target.View, live):
 		run.State, run.Ended = record.HookSucceeded, endOf(*run, live)
 	case live.Readiness.Run == kube.Failed:
 		repeatable, err := health.MayRerun(ctx, r.Target.View, run.Ref, live)
@@ -222,6 +222,9 @@ func neverMade(run record.HookRun) record.HookRun {
 
 // endOf returns when a run ended. It uses the object's last change, since a successor may see the outcome much later.
 func endOf(run record.HookRun, live *kube.Live) time.Time {
+	if !live.Readiness.Run.Ended() { // its Pod has, within the last second
+		return time.Now().UTC()
+	}
 	if live.Written.Before(run.Since) { // it is in whole seconds, and by another clock
 		return run.Since
 	}

@@ -275,13 +275,24 @@ func (c *Client) Delete(ctx context.Context, ref Ref, live *Live) error {
 
 // DeleteWith is Delete with a choice of what becomes of the dependents.
 func (c *Client) DeleteWith(ctx context.Context, ref Ref, live *Live, dependents metav1.DeletionPropagation) error {
-	return c.delete(ctx, ref, live, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID}, PropagationPolicy: &dependents})
+	err := c.delete(ctx, ref, live, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID}, PropagationPolicy: &dependents})
+	if !IsOutdated(err) {
+		return err
+	}
+	if resource, err := c.Locate(ctx, ref); err == nil && !c.DryRunning {
+		c.feeds.forget(resource, live)
+	}
+	return nil
 }
 
-// DeleteUnchanged is Delete, but fails with a conflict if the object has changed since live was read.
-func (c *Client) DeleteUnchanged(ctx context.Context, ref Ref, live *Live) error {
-	return c.delete(ctx, ref, live, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID, ResourceVersion: &live.ResourceVersion}})
+// DeleteUnchanged deletes an object only if it is still just as live describes it. If not, IsOutdated is true of the error.
+func (c *Client) DeleteUnchanged(ctx context.Context, ref Ref, live *Live, dependents metav1.DeletionPropagation) error {
+	unchanged := &metav1.Preconditions{UID: &live.UID, ResourceVersion: &live.ResourceVersion}
+	return c.delete(ctx, ref, live, metav1.DeleteOptions{Preconditions: unchanged, PropagationPolicy: &dependents})
 }
+
+// IsOutdated reports whether a deletion has found its object changed, replaced or gone.
+func IsOutdated(err error) bool { return apierrors.IsConflict(err) || IsGone(err) }
 
 func (c *Client) delete(ctx context.Context, ref Ref, live *Live, how metav1.DeleteOptions) error {
 	if c.DryRunning {
@@ -299,8 +310,7 @@ func (c *Client) delete(ctx context.Context, ref Ref, live *Live, how metav1.Del
 		}
 		body, err = send(ctx, req.SetHeader("Accept", acceptObject).Body(options))
 	}
-	replaced := apierrors.IsConflict(err) && how.Preconditions.ResourceVersion == nil
-	if err != nil && !IsGone(err) && !replaced {
+	if err != nil {
 		return fmt.Errorf("deleting %s: %w", ref, err)
 	}
 	if c.DryRunning {

@@ -19,6 +19,8 @@ type PodState struct {
 	Active, Restarted bool
 	// Probed says that it is to keep running, has started, and is not ready: a probe may be failing.
 	Probed bool
+	// Disrupted says that it has been told to stop, as by an eviction or its node's shutdown.
+	Disrupted bool
 	// Exits counts how often containers that are to keep running have ended, and LastExit describes one such end.
 	Exits    int
 	LastExit string
@@ -35,6 +37,9 @@ func (r *Readiness) describePod(o *wireObject) {
 	containers := slices.Concat(status.InitContainerStatuses, status.ContainerStatuses)
 	r.Pod.Active = slices.ContainsFunc(slices.Concat(containers, status.EphemeralContainerStatuses), isRunning)
 	r.Pod.Restarted = slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return c.RestartCount > 0 })
+	r.Pod.Disrupted = slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+	})
 	if o.Spec.RestartPolicy == corev1.RestartPolicyAlways {
 		r.Pod.countExits(status.ContainerStatuses)
 	}

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -42,6 +44,8 @@ type Readiness struct {
 	// Pods is the label selector of a workload's Pods.
 	Pods string
 	Run  Run
+	// OnePodSuffices says of a Job that it runs one Pod at a time, and is complete once one has succeeded.
+	OnePodSuffices bool
 	// Revision counts the rollouts of a Deployment.
 	Revision string
 	// PodsRefused says that Message is why the API server refuses a Deployment's Pods.
@@ -106,6 +110,7 @@ func (o *wireObject) readiness(kind schema.GroupVersionKind) Readiness {
 		r.describePod(o)
 	case kind.GroupKind() == Job.GroupKind() || kind.Group == "apps":
 		r.describeWorkload(o, kind.GroupKind())
+		r.OnePodSuffices = kind.Kind == Job.Kind && ptr.Deref(o.Spec.Completions, 1) == 1 && ptr.Deref(o.Spec.Parallelism, 1) == 1
 	case kind == Claim && !r.Ready && o.Spec.VolumeName == "" && o.Metadata.DeletionTimestamp == nil && o.Metadata.Annotations[selectedNodeAnnotation] == "":
 		r.UnusedClass = cmp.Or(o.Metadata.Annotations[corev1.BetaStorageClassAnnotation], o.Spec.StorageClassName)
 	}

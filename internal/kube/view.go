@@ -199,6 +199,23 @@ func (v *View) Pods(ctx context.Context, namespace, selector string) ([]*Live, e
 	return found, err
 }
 
+// PodsSoFar is Pods for one who can do without them. It returns only what their watch has told, waits for nothing,
+// and starts no watch that would be refused.
+func (v *View) PodsSoFar(ctx context.Context, namespace, selector string) []*Live {
+	resource, err := v.Resource(ctx, Pod)
+	if err != nil {
+		return nil
+	}
+	if allowed, _ := v.mayList(ctx, resource, namespace); !allowed {
+		return nil
+	}
+	if allowed, _ := v.feeds.client.may(ctx, "watch", resource, namespace); !allowed {
+		return nil
+	}
+	found, _ := v.subscribe(feedKey{resource, Query{Namespace: namespace, Labels: selector}, together}, types.NamespacedName{}).read(types.NamespacedName{})
+	return found
+}
+
 // Notice subscribes to all that a query selects, for one who lists it anew when woken.
 func (v *View) Notice(ctx context.Context, resource Resource, query Query) {
 	_, _, _ = v.read(ctx, feedKey{resource, query, asNews}, query.Namespace, types.NamespacedName{}) // MustPoll tells if that fails

@@ -218,8 +218,8 @@ func (e *Executor) finishUninstall(ctx context.Context, revision *record.Revisio
 	if err != nil {
 		return nil, err
 	}
-	if len(e.Seen.History) > 1 && !e.Ledger.Head.UnsavedSince.IsZero() {
-		// The hooks may be read from a record that is about to go.
+	if e.Seen.History.LastDeployed() != nil && !e.Ledger.Head.UnsavedSince.IsZero() {
+		// The hooks are read from that record, which is about to go.
 		if err := e.Ledger.Save(ctx, revision); err != nil {
 			return nil, err
 		}
