@@ -130,7 +130,8 @@ func (o *Object) ReportedRevision() (number int, chart, phase string) {
 
 // WaitsAtGate reports whether the object's present plan waits for approval or a window.
 func (o *Object) WaitsAtGate() bool {
-	return o.Reported() && (o.Reason() == intent.ReasonAwaitingApproval || o.Reason() == intent.ReasonOutsideWindow)
+	ready := meta.FindStatusCondition(o.Status.Conditions, controller.ConditionReady)
+	return o.Reported() && (ready.Reason == intent.ReasonAwaitingApproval || ready.Reason == intent.ReasonOutsideWindow)
 }
 
 // Dormant reports whether the object is a suspended HelmRelease, on which no controller reports.
