@@ -16,10 +16,13 @@ SEED ?= 1
 LIMIT ?= 30m
 HISTORIES ?= 2000
 
-.PHONY: build tools sandbox-tools generate check-generated check test monitoring e2e realnode sweep chaos differential lint demo sandbox bench image dist FORCE
+.PHONY: build build-helm tools sandbox-tools generate check-generated check test monitoring e2e realnode sweep chaos differential lint demo sandbox bench image dist FORCE
 
 build:
 	go build -ldflags '-s -w' -o $(WINDVANE) ./cmd/windvane
+
+build-helm:
+	go build -ldflags '-s -w' -o $(WINDVANE)-helm ./cmd/windvane-helm
 
 tools: sandbox-tools
 	@hack/tools.sh controller-gen golangci-lint
@@ -97,7 +100,7 @@ sandbox: build sandbox-tools
 	@go build -ldflags '-s -w' -o bin/sandbox ./hack/sandbox
 	@bin/sandbox -windvane $(WINDVANE) $(SANDBOXFLAGS)
 
-bench: build sandbox-tools
+bench: build build-helm sandbox-tools
 	@go run ./bench -windvane $(WINDVANE) $(BENCHFLAGS)
 
 # docs/install.md describes image and dist.
@@ -106,13 +109,18 @@ RELEASEFLAGS ?= -trimpath
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 ARCHS ?= $(shell go env GOARCH)
 
+RELEASE_BUILD = GOOS=$(*D) GOARCH=$(*F) go build $(RELEASEFLAGS) -o $@ \
+	-ldflags '-s -w -X github.com/windvane-dev/windvane/internal/cli.version=$(VERSION)' ./cmd/$(@F)
+
 bin/%/windvane: FORCE
-	GOOS=$(*D) GOARCH=$(*F) go build $(RELEASEFLAGS) -o $@ \
-		-ldflags '-s -w -X github.com/windvane-dev/windvane/internal/cli.version=$(VERSION)' ./cmd/windvane
+	$(RELEASE_BUILD)
+
+bin/%/windvane-helm: FORCE
+	$(RELEASE_BUILD)
 
 image: $(ARCHS:%=bin/linux/%/windvane)
 	@mkdir -p dist
 	go run ./hack/image $(if $(IMAGE),-name $(IMAGE):$(VERSION),-name windvane:$(VERSION) -tarball dist/windvane-image.tar) $^
 
-dist: $(PLATFORMS:%=bin/%/windvane)
-	go run ./hack/release -version $(VERSION) $^
+dist: $(PLATFORMS:%=bin/%/windvane) $(PLATFORMS:%=bin/%/windvane-helm)
+	go run ./hack/release -version $(VERSION) $(filter %/windvane,$^)

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,8 @@ func (c commandLine) run(ctx context.Context, t *trial) (err error) {
 	verbs := map[revision]string{install: "deploy", upgrade: "deploy"}
 	if c.isHelm {
 		verbs = map[revision]string{install: "install", upgrade: "upgrade"}
+	}
+	if c.isHelm && filepath.Base(c.binary) == c.binary {
 		if c.binary, err = sandbox.Tool(c.binary); err != nil {
 			return err
 		}

@@ -111,6 +111,7 @@ func (s settings) contenders() ([]contender, error) {
 		{"windvane-flux", subject, fluxOperator(s.windvane, sandbox.ControllerArgs("--flux")...).run},
 		{"windvane-library", subject, libraryOperator().run},
 		{"windvane-deploy", subject, commandLine{binary: s.windvane}.run},
+		{"windvane-helm", subject, commandLine{binary: s.windvane + "-helm", isHelm: true}.run},
 		{"helm3", peer, commandLine{binary: "helm3", isHelm: true}.run},
 		{"helm4", peer, commandLine{binary: "helm4", isHelm: true}.run},
 		{"floor", floor, runFloor},

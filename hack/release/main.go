@@ -1,6 +1,8 @@
 // Release packs binaries into release archives, and writes their checksums as sha256sum reads them.
 //
 //	release -version v1.2.3 [-out DIR] BINARY...
+//
+// Each BINARY is a windvane, with the windvane-helm for its platform beside it.
 package main
 
 import (
@@ -52,7 +54,11 @@ func run(version, out, licenseFile, pluginDir string, binaries []string) error {
 		if err != nil {
 			return err
 		}
-		archive, err := pack(binary.Content, license, plugin)
+		helm, err := artifact.ReadBinary(path + "-helm")
+		if err != nil {
+			return err
+		}
+		archive, err := pack(binary.Content, helm.Content, license, plugin)
 		if err != nil {
 			return err
 		}
@@ -82,9 +88,10 @@ func pluginFiles(dir, version string) ([]artifact.File, error) {
 	return append(files, artifact.File{Header: tar.Header{Name: "kubectl-windvane", Mode: 0o755, Typeflag: tar.TypeSymlink, Linkname: "windvane"}}), nil
 }
 
-func pack(binary, license []byte, plugin []artifact.File) ([]byte, error) {
+func pack(binary, helm, license []byte, plugin []artifact.File) ([]byte, error) {
 	files, err := artifact.Tar(append(plugin,
 		artifact.File{Header: tar.Header{Name: "windvane", Mode: 0o755}, Content: binary},
+		artifact.File{Header: tar.Header{Name: "windvane-helm", Mode: 0o755}, Content: helm},
 		artifact.File{Header: tar.Header{Name: "LICENSE", Mode: 0o644}, Content: license},
 	)...)
 	if err != nil {

@@ -13,8 +13,9 @@ import (
 
 func TestAnArchiveUnpacksToAProgramAndMatchesItsChecksum(t *testing.T) {
 	out := t.TempDir()
-	binary, err := os.Executable()
-	if err := errors.Join(err, run("v1.2.3", out, "../../LICENSE", "../../plugin", []string{binary})); err != nil {
+	self, err := os.Executable()
+	binary := filepath.Join(t.TempDir(), "windvane")
+	if err := errors.Join(err, os.Symlink(self, binary), os.Symlink(self, binary+"-helm"), run("v1.2.3", out, "../../LICENSE", "../../plugin", []string{binary})); err != nil {
 		t.Fatal(err)
 	}
 	name := fmt.Sprintf("windvane_v1.2.3_%s_%s.tar.gz", runtime.GOOS, runtime.GOARCH)
@@ -26,7 +27,7 @@ func TestAnArchiveUnpacksToAProgramAndMatchesItsChecksum(t *testing.T) {
 	if want := fmt.Sprintf("%x  %s\n", sha256.Sum256(archive), name); string(checksums) != want {
 		t.Errorf("checksums.txt is %q (%v), want %q", checksums, err, want)
 	}
-	for _, command := range [][]string{{"tar", "-xzf", name}, {"./windvane", "-test.list=."}, {"./kubectl-windvane", "-test.list=."}, {"grep", "-x", "version: 1.2.3", "plugin.yaml"}} {
+	for _, command := range [][]string{{"tar", "-xzf", name}, {"./windvane", "-test.list=."}, {"./windvane-helm", "-test.list=."}, {"./kubectl-windvane", "-test.list=."}, {"grep", "-x", "version: 1.2.3", "plugin.yaml"}} {
 		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
 		cmd.Dir = out
 		if output, err := cmd.CombinedOutput(); err != nil {
