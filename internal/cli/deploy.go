@@ -61,9 +61,7 @@ func (f *deployFlags) bind(cmd *cobra.Command) {
 	flags.BoolVar(&f.own.RollBackMigrated, "rollback-after-migration", false, "roll back even after a pre-upgrade Job or Pod has succeeded")
 	flags.BoolVar(&f.own.TakeOwnership, "take-ownership", false, "take over objects that exist and belong to no release")
 	flags.BoolVar(&f.own.Recreate, "recreate", false, "delete and recreate an object to change an immutable field, unless it may hold data")
-	flags.BoolVar(&f.own.Replace, "force-replace", false, "in a new revision, drop what others have added to the objects, unless those may hold data")
-	flags.BoolVar(&f.own.Replace, "force", false, "the same as --force-replace")
-	flags.BoolVar(&f.own.CleanUp, "cleanup-on-fail", false, "delete what a failed upgrade has created, but for Jobs and what may hold data")
+	bindForceAndCleanUp(flags, &f.own)
 	flags.StringToStringVarP(&f.labels, "labels", "l", nil, "labels for the release's record, as key1=val1,key2=val2; null removes one")
 	flags.BoolVar(&f.render.EnableDNS, "enable-dns", false, "let templates resolve host names")
 	flags.BoolVar(&f.own.PruneData, "prune-data", false, "delete a claim, volume, CRD or Namespace that has left the chart, and the claims and Secrets of a workload that has")
@@ -114,8 +112,8 @@ func (f *deployFlags) describe(c *connection, name string) (*intent.Desired, err
 	if err != nil {
 		return nil, err
 	}
-	o, shared := f.own, f.options()
-	o.Timeout, o.NoHooks, o.NoWait = shared.Timeout, shared.NoHooks, shared.NoWait && !o.RollBack
+	o := f.with(f.own)
+	o.NoWait = o.NoWait && !o.RollBack
 	switch _, known := crdPolicy(o.CRDs); {
 	case !known:
 		return nil, fmt.Errorf("--crds is %q, and not create, upgrade or skip", o.CRDs)
@@ -126,7 +124,7 @@ func (f *deployFlags) describe(c *connection, name string) (*intent.Desired, err
 	case f.skipCRDs:
 		o.CRDs = "skip"
 	}
-	desired, err := f.desired(release, &o)
+	desired, err := f.desired(release, o)
 	if err != nil {
 		return nil, err
 	}

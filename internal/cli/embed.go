@@ -13,6 +13,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/cli/helmargs"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/frontend/command"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -105,6 +106,51 @@ func (d *Deploy) Run(ctx context.Context, name, chart string, admit func(*intent
 		return payload.Release()
 	}
 	return record.Store{View: c.view(), Release: kube.Release{Namespace: end.Namespace, Name: name}}.ReadWhole(ctx, end.outcome.History.Head())
+}
+
+// Rollback is `windvane rollback`, for a release that no object manages. Each run that resumes nothing makes a revision.
+type Rollback struct {
+	*Embedded
+	flags rollbackFlags
+}
+
+// NewRollback returns a Rollback.
+func NewRollback() *Rollback {
+	r := &Rollback{}
+	r.Embedded = embed(&r.flags.connectionFlags, r.flags.bind)
+	return r
+}
+
+// Run goes back to the revision that pick names once the command's turn has come. clientSide is for the record; see intent.Policy.
+func (r *Rollback) Run(ctx context.Context, name string, clientSide bool, pick func(record.History) (int, error)) error {
+	c, err := r.connect(ctx)
+	if err != nil {
+		return err
+	}
+	release := kube.Release{Namespace: c.namespace, Name: name}
+	history, err := subject.History(ctx, c.Client, release)
+	if err != nil {
+		return err
+	}
+	desired, err := r.flags.describe(ctx, c, release, history)
+	if err != nil {
+		return err
+	}
+	desired.AlwaysRevise, desired.RecordClientSideApply = true, clientSide
+	var picked *command.Operation
+	var refusal error
+	prepare := func(ctx context.Context, store record.Store, history record.History) error {
+		if picked == nil {
+			var revision int
+			if revision, refusal = pick(history); refusal != nil {
+				return refusal
+			}
+			picked = command.NewRollback(desired, revision, r.flags.acrossMigrations)
+		}
+		return picked.Prepare(ctx, store, history)
+	}
+	_, err = succeeded(c.operate(r.cmd, &command.Operation{Desired: desired, Prepare: prepare}, r.flags.logs))
+	return cmp.Or(refusal, err)
 }
 
 // Uninstall is `windvane uninstall`.

@@ -3,6 +3,8 @@ package cli
 import (
 	"errors"
 
+	"github.com/spf13/pflag"
+
 	"github.com/windvane-dev/windvane/internal/cli/suggest"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/kube"
@@ -19,6 +21,19 @@ func (f *operationFlags) options() *record.Options {
 	o := &record.Options{NoWait: !bool(f.wait), NoHooks: f.noHooks}
 	o.Timeout.Duration = f.timeout
 	return o
+}
+
+// with returns a command's own options, and those.
+func (f *operationFlags) with(own record.Options) *record.Options {
+	shared := f.options()
+	own.Timeout, own.NoHooks, own.NoWait = shared.Timeout, shared.NoHooks, shared.NoWait
+	return &own
+}
+
+func bindForceAndCleanUp(flags *pflag.FlagSet, o *record.Options) {
+	flags.BoolVar(&o.Replace, "force-replace", false, "in a new revision, drop what others have added to the objects, unless those may hold data")
+	flags.BoolVar(&o.Replace, "force", false, "the same as --force-replace")
+	flags.BoolVar(&o.CleanUp, "cleanup-on-fail", false, "delete what a failed upgrade or rollback has created, but for Jobs and what may hold data")
 }
 
 // desired returns what a command with these options wants. It ends at the first failure.

@@ -16,6 +16,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/engine/rules"
 	"github.com/windvane-dev/windvane/internal/frontend/command"
+	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
@@ -48,6 +49,11 @@ then stays there until its chart or values change, or until windvane resume.`,
 		ValidArgsFunction: f.completeRelease,
 		RunE:              f.rollback,
 	}
+	f.bind(cmd)
+	return cmd
+}
+
+func (f *rollbackFlags) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	f.connectionFlags.bind(cmd)
 	f.operationFlags.bind(flags)
@@ -56,7 +62,9 @@ then stays there until its chart or values change, or until windvane resume.`,
 	flags.BoolVar(&f.preflight, "preflight", true, "before a Job or Pod runs, dry-run all changes, and make none if one would be refused")
 	flags.BoolVar(&f.own.Recreate, "recreate", false, "delete and recreate an object to change an immutable field, unless it may hold data")
 	flags.IntVar(&f.own.MaxHistory, "history-max", 0, "how many revisions to keep; 0 keeps all")
-	return cmd
+	flags.BoolVar(&f.own.WaitForJobs, "wait-for-jobs", false, "also wait until the chart's Jobs have succeeded")
+	flags.StringVar(&f.own.Description, "description", "", "the revision's description in helm history")
+	bindForceAndCleanUp(flags, &f.own)
 }
 
 func (f *rollbackFlags) rollback(cmd *cobra.Command, args []string) error {
@@ -90,24 +98,29 @@ func (f *rollbackFlags) rollBackHere(cmd *cobra.Command, c *connection, name str
 			return nil, err
 		}
 	}
-	options := f.options()
-	options.Recreate, options.MaxHistory = f.own.Recreate, max(f.own.MaxHistory, 0)
-	desired, err := f.desired(found.Release, options)
+	desired, err := f.describe(cmd.Context(), c, found.Release, found.History)
 	if err != nil {
 		return nil, err
 	}
-	if err := subject.Locate(cmd.Context(), c.view(), desired, found.History); err != nil {
+	return c.operate(cmd, command.NewRollback(desired, revision, f.acrossMigrations), f.logs)
+}
+
+func (f *rollbackFlags) describe(ctx context.Context, c *connection, release kube.Release, history record.History) (*intent.Desired, error) {
+	options := f.with(f.own)
+	options.MaxHistory = max(options.MaxHistory, 0)
+	desired, err := f.desired(release, options)
+	if err != nil {
 		return nil, err
 	}
 	desired.SkipPreflight = !f.preflight
 	desired.Remedies.Recreate, desired.Remedies.SkipWait, desired.Remedies.SkipPreflight = "add --recreate", "add --wait=false", "add --preflight=false"
-	return c.operate(cmd, command.NewRollback(desired, revision, f.acrossMigrations), f.logs)
+	return desired, subject.Locate(ctx, c.view(), desired, history)
 }
 
 // askController puts the request on the object, or joins the one that is there.
 func (f *rollbackFlags) askController(cmd *cobra.Command, c *connection, found *subject.Subject, revision int) (*ending, error) {
 	ctx, object := cmd.Context(), found.Object
-	for _, name := range []string{"no-hooks", "preflight", "recreate", "history-max", "stale-pending-after", "logs"} {
+	for _, name := range []string{"no-hooks", "preflight", "recreate", "history-max", "stale-pending-after", "logs", "wait-for-jobs", "description", "force", "force-replace", "cleanup-on-fail"} {
 		if cmd.Flags().Changed(name) {
 			return nil, fmt.Errorf("--%s cannot apply, since the controller of %s rolls back with the object's settings. Change those, or suspend it first", name, object)
 		}

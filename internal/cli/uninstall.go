@@ -101,9 +101,8 @@ func (f *uninstallFlags) describe(ctx context.Context, c *connection, name strin
 	case head != nil && head.Status == helmcommon.StatusUninstalled && f.own.KeepHistory:
 		return nil, fmt.Errorf("the release named %q is already deleted", name)
 	}
-	options, shared := f.own, f.options()
-	options.Timeout, options.NoHooks, options.NoWait = shared.Timeout, shared.NoHooks, shared.NoWait
-	desired, err := f.desired(release, &options)
+	options := f.with(f.own)
+	desired, err := f.desired(release, options)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +110,7 @@ func (f *uninstallFlags) describe(ctx context.Context, c *connection, name strin
 	if f.retry {
 		desired.Retry = subject.NewRetryRequest()
 	}
-	again := suggest.Uninstall(release, &options)
+	again := suggest.Uninstall(release, options)
 	desired.Remedies = intent.Remedies{Retry: again + " --retry", GiveUp: again + " --give-up-after 1s"}
 	if !f.noHooks {
 		desired.Remedies.SkipDeleteHooks = again + " --no-hooks"

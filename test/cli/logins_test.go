@@ -56,6 +56,9 @@ func TestHelmsRegistryLoginIsUsed(t *testing.T) {
 	s.Windvane("deploy", "shop", chart+":1.0.0_build", "--insecure-skip-tls-verify", "--wait=false").Run()
 	s.WantHistory("shop", "deployed")
 	wantFailure(t, s.Windvane("deploy", "shop", chart+":1.0.0", "--version", "2.0.0"), "--version is 2.0.0")
+	wantFailure(t, s.WindvaneHelm("upgrade", "shop", chart), "certificate")
+	s.WindvaneHelm("upgrade", "shop", chart, "--ca-file", ca).Run()
+	s.WindvaneHelm("upgrade", "shop", chart, "--insecure-skip-tls-verify").Run()
 }
 
 func TestHelmsRepositoryLoginIsUsed(t *testing.T) {
@@ -101,6 +104,9 @@ func TestALoginGoesToAnotherHostOnlyWithPassCredentials(t *testing.T) {
 	deploy := append([]string{"deploy", "shop", "shop", "--repo", repo, "--wait=false"}, login...)
 	wantFailure(t, s.Windvane(deploy...), archiveHost+"/shop-1.0.0.tgz: 401 Unauthorized: the login for "+indexHost+" is not passed")
 	s.Windvane(append(deploy, "--pass-credentials")...).Run()
+	install := append([]string{"install", "cart", "shop", "--repo", repo}, login...)
+	wantFailure(t, s.WindvaneHelm(install...), "401 Unauthorized")
+	s.WindvaneHelm(append(install, "--pass-credentials")...).Run()
 
 	s.Helm4(append([]string{"repo", "add", "acme", repo, "--pass-credentials"}, login...)...).Run()
 	s.Windvane("deploy", "shop", "acme/shop", "--wait=false").Run()

@@ -19,7 +19,13 @@ func TestMain(m *testing.M) { os.Exit(suite.Run(m)) }
 
 func TestScripts(t *testing.T) {
 	t.Parallel()
-	files, err := filepath.Glob("testdata/scripts/*.txtar")
+	runScripts(t, "testdata/scripts/*.txtar", func(*story, *testscript.Env) {})
+}
+
+// runScripts runs each file that matches as a story. prepare adds to its usual setting.
+func runScripts(t *testing.T, pattern string, prepare func(*story, *testscript.Env)) {
+	t.Helper()
+	files, err := filepath.Glob(pattern)
 	if err != nil || len(files) == 0 {
 		t.Fatalf("no scripts: %v", err)
 	}
@@ -27,7 +33,11 @@ func TestScripts(t *testing.T) {
 		t.Run(strings.TrimSuffix(filepath.Base(file), ".txtar"), func(t *testing.T) {
 			t.Parallel()
 			s := &story{Scenario: suite.Scenario(t), background: map[string]*harness.Process{}}
-			testscript.RunT(inline{t}, testscript.Params{Files: []string{file}, Setup: s.setUp, Cmds: s.commands(), WorkdirRoot: t.TempDir()})
+			setUp := func(env *testscript.Env) error {
+				defer prepare(s, env)
+				return s.setUp(env)
+			}
+			testscript.RunT(inline{t}, testscript.Params{Files: []string{file}, Setup: setUp, Cmds: s.commands(), WorkdirRoot: t.TempDir()})
 		})
 	}
 }

@@ -87,6 +87,9 @@ func (c *call) upgrade(deploy *cli.Deploy) error {
 			c.say("Release %q does not exist. Installing it now.", name)
 		}
 		installs, desired.RecordClientSideApply = absent, c.isClientSide()
+		if desired.MaxHistory == 1 {
+			desired.MaxHistory = 2 // Helm trims before an upgrade, and spares what is deployed then
+		}
 		if history.EverDeployed() {
 			desired.Operation.CRDs = intent.SkipCRDs
 		}

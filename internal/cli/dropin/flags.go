@@ -89,7 +89,10 @@ func addOwnFlags(cmd *cobra.Command, own *pflag.FlagSet) {
 
 // checkFlags refuses the flags that nothing would carry out.
 func checkFlags(flags *pflag.FlagSet) (err error) {
-	flags.Visit(func(f *pflag.Flag) {
+	flags.VisitAll(func(f *pflag.Flag) { // Visit misses the flags that Helm parses ahead of the command
+		if !f.Changed {
+			return
+		}
 		switch t := treatmentOf(f); {
 		case t == unknown:
 			err = errors.Join(err, fmt.Errorf("--%s is not supported by Windvane's engine: leave it out, or run this command with Helm", f.Name))

@@ -1,6 +1,9 @@
 package dropin
 
 import (
+	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,10 +31,39 @@ func addHelm3Flags(root *cobra.Command) {
 		}
 	}
 	for _, cmd := range root.Commands() {
-		for _, name := range []string{"atomic", "force"} {
+		for _, name := range []string{"atomic", "force", "validate"} {
 			if flag := cmd.Flags().Lookup(name); flag != nil {
 				flag.Deprecated = ""
 			}
 		}
+	}
+	// Helm 4 marks these as mutually exclusive, and helm-diff gives Helm 3 both.
+	template := child(root, "template").Flags()
+	template.Lookup("validate").Annotations, template.Lookup("dry-run").Annotations = nil, nil
+}
+
+// listAsHelm3 lists only what is deployed or has failed, unless a flag names other states.
+func listAsHelm3(cmd *cobra.Command, _ []string, helm func() error) error {
+	states := []string{"all", "deployed", "failed", "pending", "superseded", "uninstalled", "uninstalling"}
+	if posesAsHelm3() && !slices.ContainsFunc(states, func(state string) bool { return isSet(cmd, state) }) {
+		if err := errors.Join(cmd.Flags().Set("deployed", "true"), cmd.Flags().Set("failed", "true")); err != nil {
+			return err
+		}
+	}
+	return helm()
+}
+
+// listPluginsAsHelm3 prints only the first three columns, since Ansible takes no more.
+func listPluginsAsHelm3(commandLine []string) wrapper {
+	return func(cmd *cobra.Command, _ []string, helm func() error) error {
+		if !posesAsHelm3() {
+			return helm()
+		}
+		table, err := helmsOutput(commandLine)
+		for row := range strings.Lines(string(table)) {
+			columns := strings.Split(strings.TrimSuffix(row, "\n"), "\t")
+			fmt.Fprintln(cmd.OutOrStdout(), strings.Join(columns[:min(len(columns), 3)], "\t"))
+		}
+		return err
 	}
 }

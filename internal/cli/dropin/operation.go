@@ -41,7 +41,7 @@ type call struct {
 }
 
 func newOperations() map[string]operation {
-	return map[string]operation{"install": newInstall(), "upgrade": newUpgrade(), "uninstall": newUninstall()}
+	return map[string]operation{"install": newInstall(), "upgrade": newUpgrade(), "rollback": newRollback(), "uninstall": newUninstall()}
 }
 
 // takeOver has the engine run a command, whenever that would write to records in Secrets.

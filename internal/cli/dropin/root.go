@@ -17,9 +17,9 @@ import (
 
 // Main runs the command line, and returns the exit code.
 func Main() int {
-	helmkube.ManagedFieldsManager = "helm" //nolint:reassign // or Helm would take the binary's name
+	helmkube.ManagedFieldsManager = "helm" // or Helm would take the binary's name
 	root, err := newRoot(os.Args[1:])
-	if err != nil {
+	if err = errors.Join(err, os.Setenv("HELM_BIN", os.Args[0])); err != nil {
 		fmt.Fprintln(os.Stderr, "Error:", err)
 		return 1
 	}
@@ -46,6 +46,7 @@ func newRoot(args []string) (*cobra.Command, error) {
 	wrap(template, allowPrograms(template).around)
 	wrap(child(root, "version"), nameVersion(args))
 	wrap(child(root, "list"), markUnfinishedRows(args))
+	wrap(child(root, "plugin", "list"), listPluginsAsHelm3(args))
 	wrap(child(root, "get", "manifest"), markUnfinishedManifest)
 	if plugin, _, _ := root.Find([]string{"windvane"}); plugin.Name() != "windvane" {
 		root.AddCommand(newWindvaneCommand())
@@ -61,6 +62,7 @@ func newHelm(out io.Writer, args []string) (*cobra.Command, error) {
 	}
 	root.SetArgs(args)
 	addHelm3Flags(root)
+	wrap(child(root, "list"), listAsHelm3)
 	return root, nil
 }
 
@@ -107,7 +109,7 @@ func newWindvaneCommand() *cobra.Command {
 		DisableFlagParsing: true,
 		SilenceErrors:      true,
 		RunE: func(_ *cobra.Command, args []string) error {
-			os.Args = append(os.Args[:1:1], args...) //nolint:reassign // that command line reads it
+			os.Args = append(os.Args[:1:1], args...) // that command line reads it
 			if code := cli.Main(); code != 0 {
 				return exitCodeError(code)
 			}

@@ -16,14 +16,28 @@ import (
 // versionVariable names a version to report, for callers that refuse Helm 4.
 const versionVariable = "WINDVANE_HELM_VERSION"
 
+func reportedVersion() (*semver.Version, error) {
+	named := cmp.Or(os.Getenv(versionVariable), cli.HelmVersion())
+	version, err := semver.NewVersion(named)
+	if err != nil {
+		return nil, fmt.Errorf("%s is %q, and not a version such as 3.19.0", versionVariable, named)
+	}
+	return version, nil
+}
+
+// posesAsHelm3 reports whether callers are told that this is Helm 3, and so expect its listings.
+func posesAsHelm3() bool {
+	version, err := reportedVersion()
+	return err == nil && version.Major() == 3
+}
+
 // nameVersion prints Helm's whole version, marked as Windvane's. Helm's library knows only its first
 // two numbers, unless the linker is told the rest, and `go install` does not do that.
 func nameVersion(commandLine []string) wrapper {
 	return func(cmd *cobra.Command, _ []string, _ func() error) error {
-		named := cmp.Or(os.Getenv(versionVariable), cli.HelmVersion())
-		version, err := semver.NewVersion(named)
+		version, err := reportedVersion()
 		if err != nil {
-			return fmt.Errorf("%s is %q, and not a version such as 3.19.0", versionVariable, named)
+			return err
 		}
 		printed, err := helmsOutput(commandLine)
 		if err != nil {

@@ -59,10 +59,10 @@ func (c *Chart) Bind(flags *pflag.FlagSet) {
 // Load returns the chart that name stands for: a directory, an archive, a URL, REPOSITORY/CHART,
 // oci://HOST/PATH/CHART, or a chart of --repo. What Helm's code has to say goes to messages.
 func (c *Chart) Load(ctx context.Context, settings *helmcli.EnvSettings, name string, messages io.Writer) (*source.Chart, error) {
-	name = strings.TrimSpace(name)
+	name, getters := strings.TrimSpace(name), gettersOf(settings)
 	if c.repo.URL == "" {
 		if _, err := os.Stat(name); err == nil {
-			return interruptibly(ctx, func() (*source.Chart, error) { return c.open(settings, name, messages) })
+			return interruptibly(ctx, func() (*source.Chart, error) { return c.open(settings, getters, name, messages) })
 		} else if filepath.IsAbs(name) || strings.HasPrefix(name, ".") || errors.Is(err, fs.ErrPermission) {
 			return nil, fmt.Errorf("loading the chart: %w", err)
 		}
@@ -73,7 +73,7 @@ func (c *Chart) Load(ctx context.Context, settings *helmcli.EnvSettings, name st
 	}
 	switch scheme, _, _ := strings.Cut(cmp.Or(from.URL, name), "://"); {
 	case c.ByHelm || c.verify || !slices.Contains([]string{"http", "https", "oci"}, scheme):
-		path, err := interruptibly(ctx, func() (string, error) { return c.download(settings, name, messages) })
+		path, err := interruptibly(ctx, func() (string, error) { return c.download(settings, getters, name, messages) })
 		if err != nil {
 			return nil, errors.New(withoutLogins(err.Error(), name, from.URL))
 		}

@@ -23,8 +23,8 @@ import (
 )
 
 // download has Helm's downloader fetch and verify a chart, with Helm's plugins and caches. It returns the archive's path.
-func (c *Chart) download(settings *helmcli.EnvSettings, name string, messages io.Writer) (path string, err error) {
-	from, getters := c.repo, getter.All(settings)
+func (c *Chart) download(settings *helmcli.EnvSettings, getters getter.Providers, name string, messages io.Writer) (path string, err error) {
+	from := c.repo
 	client, err := c.registryClient(settings, messages)
 	if err != nil {
 		return "", err
@@ -104,7 +104,7 @@ func (c *Chart) tlsConfig() (*tls.Config, error) {
 }
 
 // open loads a chart from the disk, after verifying it and fetching its dependencies if that is asked for.
-func (c *Chart) open(settings *helmcli.EnvSettings, path string, messages io.Writer) (*source.Chart, error) {
+func (c *Chart) open(settings *helmcli.EnvSettings, getters getter.Providers, path string, messages io.Writer) (*source.Chart, error) {
 	if c.verify {
 		if _, err := downloader.VerifyChart(path, path+".prov", c.keyringPath()); err != nil {
 			return nil, fmt.Errorf("verifying %s: %w", path, err)
@@ -119,7 +119,7 @@ func (c *Chart) open(settings *helmcli.EnvSettings, path string, messages io.Wri
 		return nil, err
 	}
 	manager := downloader.Manager{
-		Out: messages, ChartPath: path, Keyring: c.keyringPath(), Debug: settings.Debug, Getters: getter.All(settings), RegistryClient: client,
+		Out: messages, ChartPath: path, Keyring: c.keyringPath(), Debug: settings.Debug, Getters: getters, RegistryClient: client,
 		RepositoryConfig: settings.RepositoryConfig, RepositoryCache: settings.RepositoryCache, ContentCache: settings.ContentCache,
 	}
 	if err := manager.Update(); err != nil {

@@ -15,8 +15,8 @@ func Settings(flags *pflag.FlagSet) (*helmcli.EnvSettings, error) {
 	settings, global := helmcli.New(), pflag.NewFlagSet("helm", pflag.ContinueOnError)
 	settings.AddFlags(global)
 	var err error
-	flags.Visit(func(flag *pflag.Flag) {
-		if global.Lookup(flag.Name) != nil {
+	flags.VisitAll(func(flag *pflag.Flag) { // Visit misses the flags that Helm parses ahead of the command
+		if flag.Changed && global.Lookup(flag.Name) != nil {
 			err = errors.Join(err, CopyFlag(flag, global))
 		}
 	})

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 	helmcli "helm.sh/helm/v4/pkg/cli"
 	"helm.sh/helm/v4/pkg/cli/values"
-	"helm.sh/helm/v4/pkg/getter"
 )
 
 // Values holds -f and the --set family.
@@ -28,7 +27,8 @@ func (v *Values) Bind(flags *pflag.FlagSet) {
 
 // Merge reads the values, and merges them.
 func (v *Values) Merge(ctx context.Context, settings *helmcli.EnvSettings) (map[string]any, error) {
-	merged, err := interruptibly(ctx, func() (map[string]any, error) { return v.options.MergeValues(getter.All(settings)) })
+	getters := gettersOf(settings)
+	merged, err := interruptibly(ctx, func() (map[string]any, error) { return v.options.MergeValues(getters) })
 	if err == nil {
 		return merged, nil
 	}

@@ -30,11 +30,12 @@ func (e *Executor) takeOver(ctx context.Context, revision *record.Revision) erro
 	journal := revision.Journal
 	options := journal.Holder.Options
 	journal.Holder, revision.Owner = e.Holder(), e.Ledger.Owner()
-	if !e.Desired.IsCommand() {
+	switch {
+	case !e.Desired.IsCommand():
 		journal.Retry = e.Desired.Retry // a request to retry from before the takeover was not meant for this operation
-	} else if journal.Action != record.Uninstall && !e.Seen.BuiltFromInputs(revision) {
+	case journal.Action != record.Uninstall && !e.Seen.BuiltFromInputs(revision):
 		journal.Holder.Options = options // this command's own flags are for the revision that it will make next
-	} else if journal.Action != record.Rollback {
+	case journal.Action != record.Rollback:
 		revision.Relabel = e.Desired.Labels
 	}
 	if e.Seen.RetriesOnTakeover(revision) {
