@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/windvane-dev/windvane/internal/sandbox/chartrepo"
 	"github.com/windvane-dev/windvane/test/flux/fluxsim"
@@ -38,7 +39,7 @@ func (s scenario) serveAsFlux(sources scenario, name string, spec ...string) {
 func (s scenario) retire(summary string) {
 	s.t.Helper()
 	for line := range strings.Lines(summary) {
-		if args := strings.Fields(strings.ReplaceAll(line, "'", "")); len(args) > 2 && args[0] == "kubectl" && args[2] == "helmrelease" {
+		if args := strings.Fields(strings.ReplaceAll(line, "'", "")); len(args) > 2 && args[0] == "kubectl" && (args[1] == "patch" || args[1] == "delete") {
 			s.Kubectl(args[1:]...).Run()
 		}
 	}
@@ -98,6 +99,7 @@ func TestHelmReleasesAreRetiredByTheSuggestedSteps(t *testing.T) {
 	s.takeOver(out.stdout, "plain")
 	s.AwaitReady("far")
 	apps.WantHistory("far", "deployed")
+	s.Must(harness.Equal(s.Exists(harness.RecordName("far", 1), &corev1.Secret{}), false))
 	s.Must(harness.Equal(version(), before))
 }
 

@@ -24,7 +24,7 @@ func shop() chartrepo.Files {
 		"templates/app.yaml": `apiVersion: v1
 kind: Secret
 metadata: {name: {{ .Release.Name }}}
-data: {motto: {{ printf "say=%s" .Values.motto | b64enc }}, random: {{ randAlphaNum 16 | b64enc }}}
+data: {motto: {{ printf "say=%s" .Values.motto | b64enc }}, random: {{ randAlphaNum 16 | b64enc }}, user: {{ .Values.user | default "none" | b64enc }}}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -69,6 +69,7 @@ func (s scenario) takeOver(manifest string, releases ...string) {
 
 const awkwardValues = `limits: {cpu: null}
 motto: carpe-diem-7
+user: shopkeeper
 ratio: 1.10
 size: 5000000
 words: ["on", "010", "1e3", "~", "a: b", "  c\n\n"]
@@ -95,7 +96,7 @@ func TestWhatHelmInstalledIsTakenOverAsItRuns(t *testing.T) {
 	refusal := p.On(proxy.Writes, proxy.Fail(http.StatusTeapot))
 	out := scenario{s.Through(p), t}.windvane(0, "import", "--rbac")
 	s.Must(harness.Equal(refusal.Hits(), 0))
-	secrets := []string{"carpe-diem-7", "hunter2-pass", "t0ken-in-env", "in-the-url"}
+	secrets := []string{"carpe-diem-7", "shopkeeper", "hunter2-pass", "t0ken-in-env", "in-the-url"}
 	s.wantNotIn(out.stdout+out.stderr, append(secrets, "gone")...)
 	s.wantIn(out.stdout, "cpu: null", "size: 5000000", `build: "9007199254740993"`, "host: db.example.com", "existingSecret: from-vault", "version: 1.0.0")
 	file := s.Namespace + ".secrets.yaml"

@@ -12,6 +12,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
 	"github.com/windvane-dev/windvane/api/v1alpha1"
+	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
 
@@ -103,7 +104,9 @@ func (im *importer) copyRecords(ctx context.Context, d *draft) error {
 		maps.DeleteFunc(duplicate.Labels, func(key, _ string) bool { return record.IsClaimLabel(key) })
 		d.Records = append(d.Records, duplicate)
 	}
-	if len(d.Records) > 0 {
+	if len(d.Records) == 0 {
+		d.FormerRecords = kube.Release{Namespace: storage, Name: d.release.Name}
+	} else {
 		d.obstruct("Its records are in namespace %s, and a Release looks for them in %s: copy them, and import it again.", storage, d.release.Namespace)
 	}
 	return nil

@@ -53,6 +53,8 @@ type Entry struct {
 	Secret *corev1.Secret
 	// Records are those that have to be copied to the release's namespace first.
 	Records []*corev1.Secret
+	// FormerRecords names those that have been copied, and that nothing will need once the HelmRelease is gone.
+	FormerRecords kube.Release
 	// FromFlux says that a HelmRelease of this name has to be retired.
 	FromFlux bool
 	// Obstacles say why it cannot be taken over as it runs. The Release is then suspended.

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"iter"
 	"slices"
@@ -35,12 +36,27 @@ func newSieve(deployed *record.Content, release kube.Release, known *redact.Set)
 		}
 		for _, object := range objects {
 			if object.Ref.Is(kube.Secret) {
-				s.inSecrets = append(s.inSecrets, redact.SecretData(object.Body)...)
+				s.inSecrets = append(s.inSecrets, dataOf(object)...)
 			}
 		}
 	}
 	s.known.Allow(release.Name, release.Namespace)
 	return s
+}
+
+// dataOf returns a Secret's values. Unlike a mask, it keeps mere words too, such as a user's name.
+func dataOf(secret *apply.Object) []string {
+	texts := redact.SecretData(secret.Body)
+	for l := range leaves(secret.Body["stringData"], "", "") {
+		texts = append(texts, l.text)
+	}
+	for l := range leaves(secret.Body["data"], "", "") {
+		if plain, err := base64.StdEncoding.DecodeString(l.text); err == nil {
+			texts = append(texts, string(plain))
+		}
+	}
+	slices.Sort(texts)
+	return slices.Compact(texts)
 }
 
 // leaf is a string or a number among the values.
