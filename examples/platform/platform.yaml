@@ -23,7 +23,6 @@ spec:
   chart: {repo: "https://charts.example.com", name: backups, version: 1.0.0}
   serviceAccountName: deployer
   targetNamespace: platform-backups
-  createNamespace: true
 ---
 apiVersion: windvane.dev/v1alpha1
 kind: Release
@@ -34,7 +33,6 @@ spec:
   chart: {repo: "https://charts.example.com", name: database, version: 1.0.0}
   serviceAccountName: deployer
   targetNamespace: platform-apps
-  createNamespace: true
   # Its chart holds a Schedule, a kind that backups brings.
   dependsOn: [{name: backups}]
   valuesFrom:
