@@ -64,6 +64,7 @@ The cluster is asked for its APIs and for what the release has now, which an upg
 	flags.BoolVarP(&f.AnyRelease, "all-namespaces", "A", false, "for releases of any name in any namespace, as an operator has them")
 	flags.BoolVar(&f.Tests, "tests", false, "include the chart's test hooks")
 	flags.BoolVar(&f.Diagnostics, "diagnostics", false, "add reading Pods, their logs and Events, so that a failure's message can name its cause")
+	flags.BoolVar(&f.Leases, "leases", false, "add Leases, by which deploy commands take turns in order; a controller needs none")
 	flags.BoolVar(&f.offline, "offline", false, "ask no cluster, and assume Kubernetes' own APIs")
 	return cmd
 }

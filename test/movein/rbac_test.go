@@ -191,6 +191,17 @@ func TestRightsCoverPruningAndNothingThatARecordMerelyNames(t *testing.T) {
 	s.AwaitGone("shop", &corev1.ConfigMap{})
 }
 
+func TestFlagsAddWhatTheLeastRightsLack(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	s.Publish("shop", "1.0.0", shop())
+	chart := s.ChartURL("shop", "1.0.0")
+	s.grant(s.parseRoles(s.windvane(0, "rbac", chart, "--diagnostics", "--leases").stdout))
+	out := s.windvane(1, "deploy", "shop", chart, "--set", "tag=missing", "--timeout=5s", "--as", s.deployer())
+	s.wantIn(out.stderr, "ImagePullBackOff")
+	s.wantNotIn(out.stderr, "Leases")
+}
+
 func TestOfflineKnowsEveryBuiltInKindAsTheClusterDoes(t *testing.T) {
 	t.Parallel()
 	s := newScenario(t)

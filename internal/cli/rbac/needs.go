@@ -28,6 +28,8 @@ type Options struct {
 	Tests bool
 	// Diagnostics adds what is read only to explain a failure.
 	Diagnostics bool
+	// Leases adds those by which commands take turns.
+	Leases bool
 }
 
 // Needs collects the rights that one account needs.
@@ -52,6 +54,9 @@ func New(client *kube.Client, options Options) *Needs {
 		newNamespaces: sets.New[string](), kinds: sets.New[string](), rights: sets.New[right](), warnings: sets.New[string](),
 	}
 	n.allow(right{namespace: options.Release.Namespace, resource: "secrets"}, "get", "list", "watch", "create", "patch", "delete")
+	if options.Leases {
+		n.allow(right{namespace: options.Release.Namespace, group: kube.Lease.Group, resource: "leases"}, "get", "create", "update", "delete")
+	}
 	return n
 }
 

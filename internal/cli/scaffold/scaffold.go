@@ -16,6 +16,7 @@ import (
 	"text/template"
 
 	"github.com/Masterminds/sprig/v3"
+	"helm.sh/helm/v4/pkg/ignore"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
@@ -66,7 +67,10 @@ func New(ctx context.Context, chart *source.Chart, values map[string]any, option
 	}
 	p := &Project{Files: map[string][]byte{}}
 	for _, file := range chart.Helm.Raw {
-		p.Files[path.Join("chart", file.Name)] = file.Data
+		// What it excludes is out already, and it would now apply inside subcharts that came packed.
+		if file.Name != ignore.HelmIgnore {
+			p.Files[path.Join("chart", file.Name)] = file.Data
+		}
 	}
 	needs := rbac.New(nil, rbac.Options{
 		Release: kube.Release{Namespace: o.Namespace, Name: sampleName}, Account: kube.Account{Namespace: o.Namespace, Name: o.Name},
