@@ -54,7 +54,7 @@ func (r *Result) Summary(out term.Stream, aim suggest.Cluster, files Files) stri
 
 func (r *Result) steps(aim suggest.Cluster, files Files) (steps []string) {
 	var printed, withoutAccount bool
-	var formerRecords string
+	var formerRecords strings.Builder
 	helmReleases := map[string][]string{}
 	for _, e := range r.Entries {
 		if e.Release == nil {
@@ -64,7 +64,8 @@ func (r *Result) steps(aim suggest.Cluster, files Files) (steps []string) {
 		if e.FromFlux && !e.Release.Spec.Suspend {
 			helmReleases[e.Namespace] = append(helmReleases[e.Namespace], e.Name)
 			if former := e.FormerRecords; former.Name != "" {
-				formerRecords += "\n     " + aim.Command(fmt.Sprintf("kubectl delete secrets -n %s -l %s", term.Quote(former.Namespace), term.Quote(subject.RecordsQuery(former).Labels)))
+				command := "kubectl delete secrets -n " + term.Quote(former.Namespace) + " -l " + term.Quote(subject.RecordsQuery(former).Labels)
+				formerRecords.WriteString("\n     " + aim.Command(command))
 			}
 		}
 	}
@@ -86,6 +87,6 @@ func (r *Result) steps(aim suggest.Cluster, files Files) (steps []string) {
 	add(files.Secrets != "", "Apply the secret values, and keep them out of Git:\n     "+aim.Command("kubectl apply --server-side -f "+term.Quote(files.Secrets)))
 	add(printed, "Apply the output.")
 	add(len(helmReleases) > 0, "Delete the suspended HelmReleases:"+forHelmReleases("delete", ""))
-	add(formerRecords != "", "Delete the records that were copied, since helm uninstall would still act on them:"+formerRecords)
+	add(formerRecords.Len() > 0, "Delete the records that were copied, since helm uninstall would still act on them:"+formerRecords.String())
 	return steps
 }
