@@ -49,7 +49,7 @@ func (s *scenario) awaitRollout(deployment string) {
 	s.Kubectl("rollout", "status", "deployment/"+deployment).Run()
 }
 
-// addDeployer makes the account of the scenario's Releases, as docs/install.md says.
+// addDeployer makes the account of the scenario's Releases, with the rights for any of its charts.
 func (s *scenario) addDeployer(clusterWide bool) {
 	s.t.Helper()
 	s.Kubectl("create", "serviceaccount", "deployer").Run()
