@@ -1,13 +1,16 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -49,6 +52,12 @@ func asStored(ref kube.Ref, body map[string]any) map[string]any {
 	if err != nil || utiljson.Unmarshal(text, typed) != nil {
 		return body
 	}
+	if service, ok := typed.(*corev1.Service); ok { // this default follows another field, so the live one cannot stand for it
+		for i := range service.Spec.Ports {
+			port := &service.Spec.Ports[i]
+			port.TargetPort = cmp.Or(port.TargetPort, intstr.FromInt32(port.Port))
+		}
+	}
 	stored, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	if err != nil {
 		return body
@@ -89,10 +98,13 @@ func (s serversPart) restore(at path, next, live, last any) any {
 func (s serversPart) restoreInMap(at path, next, live map[string]any, last any) map[string]any {
 	restored := maps.Clone(next)
 	for key, value := range next {
-		if _, exists := live[key]; !exists && isEmpty(value) && (value == nil || reflect.DeepEqual(value, field(last, key))) {
-			delete(restored, key) // the server has dropped it before
-		} else {
-			restored[key] = s.restore(at.field(key), value, live[key], field(last, key))
+		switch was, exists := live[key]; {
+		case was != nil || !isEmpty(value) || (value != nil && !reflect.DeepEqual(value, field(last, key))):
+			restored[key] = s.restore(at.field(key), value, was, field(last, key))
+		case exists: // the server has made a null of this empty value before, or dropped it
+			restored[key] = nil
+		default:
+			delete(restored, key)
 		}
 	}
 	if kind, ok := next["type"].(string); ok && kind != live["type"] {
