@@ -40,3 +40,24 @@ func TestATableTakesNoRequestForEachRelease(t *testing.T) {
 		t.Errorf("it asked: %v", asked)
 	}
 }
+
+func TestATableOfHelmsReleasesReadsTheirRecordsByPages(t *testing.T) {
+	t.Parallel()
+	const releases = 30
+	s := suite.Scenario(t)
+	s.Helm4("install", "shop", chartPath(t)).Run()
+	var first corev1.Secret
+	s.Get(harness.RecordName("shop", 1), &first)
+	for i := 1; i < releases; i++ {
+		copied, name := first.DeepCopy(), fmt.Sprint("shop", i)
+		copied.Name, copied.Labels["name"], copied.ResourceVersion = harness.RecordName(name, 1), name, ""
+		s.Must(s.Client.Create(t.Context(), copied))
+	}
+	p := s.NewProxy("")
+	if table := s.Through(p).Windvane("status").Run(); strings.Count(table, " shop-1.0.0 ") != releases {
+		t.Errorf("the table is:\n%s", table)
+	}
+	if asked := p.Requests(proxy.Is("", "secrets", "")); len(asked) != 2 {
+		t.Errorf("it asked: %v", asked)
+	}
+}

@@ -10,11 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/windvane-dev/windvane/internal/cli/subject"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
-	"github.com/windvane-dev/windvane/internal/kube"
 )
 
 const (
@@ -81,6 +79,7 @@ func (l *Lister) list(ctx context.Context) (*Table, *subject.Fleet, error) {
 	arguments := fleet.Arguments()
 	selected := slices.DeleteFunc(slices.Clone(fleet.Subjects), func(found *subject.Subject) bool { return !l.Selector.Matches(found.Labels()) })
 	table := &Table{Releases: make([]*Status, len(selected)), Warnings: fleet.Gaps, namespace: l.Namespace}
+	l.listCharts(ctx, fleet, selected)
 	reader := *l.Reader
 	reader.versions = subject.ListedVersions(l.View.Client, l.Namespace, len(selected))
 	var group errgroup.Group
@@ -108,44 +107,6 @@ func (l *Lister) list(ctx context.Context) (*Table, *subject.Fleet, error) {
 			cmp.Compare(a.Argument.Namespace, b.Argument.Namespace), cmp.Compare(a.Argument.Name, b.Argument.Name))
 	})
 	return table, fleet, err
-}
-
-// chartOf names the chart of a release whose record has no journal.
-func (l *Lister) chartOf(ctx context.Context, found *subject.Subject) (string, error) {
-	head := found.History.Head()
-	if head == nil {
-		return "", nil
-	} else if found.Object != nil {
-		if number, chart, _ := found.Object.ReportedRevision(); number == head.Number && chart != "" {
-			return chart, nil
-		}
-	}
-	if known, ok := l.charts.Load(head.Live.UID); ok {
-		return fmt.Sprint(known), nil
-	}
-	entry, err := l.revision(ctx, found.Release, head)
-	if kube.IsRefusal(err) {
-		return "", nil
-	} else if err == nil {
-		l.charts.Store(head.Live.UID, entry.Chart)
-	}
-	return entry.Chart, err
-}
-
-// forgetCharts drops those of records that are no longer a head.
-func (l *Lister) forgetCharts(fleet *subject.Fleet) {
-	heads := map[types.UID]bool{}
-	for _, found := range fleet.Subjects {
-		if head := found.History.Head(); head != nil {
-			heads[head.Live.UID] = true
-		}
-	}
-	l.charts.Range(func(key, _ any) bool {
-		if uid, _ := key.(types.UID); !heads[uid] {
-			l.charts.Delete(key)
-		}
-		return true
-	})
 }
 
 // Count returns how many releases are broken, and how many are still on their way.
