@@ -37,7 +37,7 @@ func newRollbackCommand() *cobra.Command {
 		Long: `Go back to an earlier revision, by default the last one that was deployed before the highest.
 It takes its turn with deploys. Run again after a kill, it carries the same rollback on, and goes no further back.
 
-It refuses if a pre-upgrade Job or Pod has run since that revision, and names each, unless you add --across-migrations.
+It refuses if an upgrade hook's Job or Pod has run since that revision, and names each, unless you add --across-migrations.
 
 ` + subjectHelp + `
 
@@ -58,7 +58,7 @@ func (f *rollbackFlags) bind(cmd *cobra.Command) {
 	f.connectionFlags.bind(cmd)
 	f.operationFlags.bind(flags)
 	f.output.bind(cmd)
-	flags.BoolVar(&f.acrossMigrations, "across-migrations", false, "go back even if a pre-upgrade Job or Pod has run since that revision")
+	flags.BoolVar(&f.acrossMigrations, "across-migrations", false, "go back even if an upgrade hook's Job or Pod has run since that revision")
 	flags.BoolVar(&f.preflight, "preflight", true, "before a Job or Pod runs, dry-run all changes, and make none if one would be refused")
 	flags.BoolVar(&f.own.Recreate, "recreate", false, "delete and recreate an object to change an immutable field, unless it may hold data")
 	flags.IntVar(&f.own.MaxHistory, "history-max", 0, "how many revisions to keep; 0 keeps all")
@@ -102,7 +102,18 @@ func (f *rollbackFlags) rollBackHere(cmd *cobra.Command, c *connection, name str
 	if err != nil {
 		return nil, err
 	}
-	return c.operate(cmd, command.NewRollback(desired, revision, f.acrossMigrations), f.logs)
+	end, err := c.operate(cmd, command.NewRollback(desired, revision, f.acrossMigrations), f.logs)
+	if err != nil || found.Object == nil || end.State != intent.Ready.String() {
+		return end, err
+	}
+	// The object is suspended. Whoever resumes all at once must not undo this.
+	if head := end.outcome.History.Head(); head.Journal.Origin.Restores > 0 {
+		hold := intent.Hold{Revision: head.Number, Restores: head.Journal.Origin.Restores, By: head.Journal.Origin.By}
+		if err := found.Object.Annotate(cmd.Context(), c.Client, controller.HeldAnnotation, new(controller.FormatHold(hold))); err != nil {
+			progress.From(cmd.Context()).Warn(fmt.Sprintf("Any resume of %s will undo the rollback, since its hold could not be noted: %v", found.Object, err))
+		}
+	}
+	return end, nil
 }
 
 func (f *rollbackFlags) describe(ctx context.Context, c *connection, release kube.Release, history record.History) (*intent.Desired, error) {
@@ -151,7 +162,8 @@ func rollbackRequest(found *subject.Subject, revision int) (request intent.Rollb
 	if head := found.History.Head(); head != nil {
 		request.From = head.Number
 		request.To, underWay, err = command.RollbackTarget(found.History, revision)
-		return request, underWay, err
+		// Once its hold has ended, as when a plan waits, that rollback has to be asked for anew.
+		return request, underWay && (head.Unfinished() || found.Object.Reason() == intent.ReasonRolledBack || found.Object.RollbackRequest().To > 0), err
 	}
 	// The records are in another cluster, or may not be read.
 	request.To = revision
@@ -186,8 +198,8 @@ func (f *rollbackFlags) awaitController(ctx context.Context, c *connection, obje
 		case answered && (strings.HasPrefix(message, rolledBackTo(request.To)) || (request.To == request.From && now.Reason() == intent.ReasonRolledBack)):
 			end.State, end.Reason, end.Message = intent.Ready.String(), intent.ReasonRolledBack, c.aim.Within(message)
 			return nil
-		case answered && now.Reason() != "":
-			end.State, end.Reason, end.Message = intent.Stalled.String(), now.Reason(), "The release is not at that revision. "+c.aim.Within(message)
+		case answered && (now.Reason() != "" || intent.WaitingDigest(message) != ""):
+			end.State, end.Reason, end.Message = intent.Stalled.String(), cmp.Or(now.Reason(), intent.ReasonOvertaken), "The release does not stay at that revision. "+c.aim.Within(message)
 			return nil
 		case message != shown:
 			changed, shown = time.Now(), message

@@ -67,7 +67,7 @@ func withSuspension(f *suspendFlags, cmd *cobra.Command) *cobra.Command {
 		}
 		object, err := managingObject(found, f.done)
 		if err == nil {
-			err = object.SetSuspended(cmd.Context(), c.Client, f.suspend, found.IsHeld())
+			err = object.SetSuspended(cmd.Context(), c.Client, f.suspend, object.IsHeld())
 		}
 		if err != nil {
 			return err
@@ -103,7 +103,7 @@ func (f *suspendFlags) changeMany(cmd *cobra.Command) error {
 	if len(objects) == 0 {
 		return errors.New("no object that manages a release, and that you may list, matches")
 	}
-	failures, _ := bound.Map(objects, func(object *subject.Object) (error, error) { //nolint:revive // each failure is a result
+	failures, _ := bound.Map(objects, func(object *subject.Object) (error, error) {
 		if object.Suspended() == f.suspend {
 			return nil, nil
 		}

@@ -2,11 +2,8 @@ package controller
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -27,8 +24,6 @@ const (
 	// ApprovedAnnotation approves a plan, as "DIGEST" or "DIGEST by WHO". EmergencyAnnotation also lets it start outside its windows.
 	ApprovedAnnotation  = annotationPrefix + "approved"
 	EmergencyAnnotation = annotationPrefix + "emergency"
-	// RollbackAnnotation asks for a rollback; see FormatRollback.
-	RollbackAnnotation = annotationPrefix + "rollback"
 
 	mostWindows = 32
 )
@@ -79,14 +74,11 @@ func restriction[T any](annotations map[string]string, key string, parse func(st
 	return nil
 }
 
-// ReadGate lays the annotations for approval, windows, soak and rollback over the front end's choices.
+// ReadGate lays the annotations for approval, windows, soak and rollbacks over the front end's choices.
 func (p *Pass) ReadGate() error {
 	desired, gate, annotations := &p.Desired, &p.Desired.Gate, p.Object.GetAnnotations()
 	gate.Approved, gate.Emergency = p.consent(ApprovedAnnotation), p.consent(EmergencyAnnotation)
-	if request, ok := Annotation(p, RollbackAnnotation, ParseRollback); ok {
-		request.By = cmp.Or(request.By, writerOf(p.Object, RollbackAnnotation))
-		desired.Rollback = request
-	}
+	p.readRollback()
 	return cmp.Or(
 		restriction(annotations, ApprovalAnnotation, intent.ParseApproval, func(approval intent.Approval) { gate.Approval = max(gate.Approval, approval) }),
 		restriction(annotations, ReadyForAnnotation, parseReadyFor, func(soak time.Duration) { desired.ReadyFor = max(desired.ReadyFor, soak) }),
@@ -116,7 +108,12 @@ func parseReadyFor(text string) (time.Duration, error) {
 }
 
 // SignedBy adds to an annotation's value who has set it.
-func SignedBy(value, who string) string { return value + " by " + who }
+func SignedBy(value, who string) string {
+	if who == "" {
+		return value
+	}
+	return value + " by " + strings.Join(strings.Fields(fmt.Sprintf("%.300s", who)), " ")
+}
 
 func cutSignature(text string) (value, who string) {
 	value, who, _ = strings.Cut(strings.Join(strings.Fields(text), " "), " by ")
@@ -132,38 +129,4 @@ func (p *Pass) consent(key string) intent.Consent {
 		consent.By = cmp.Or(consent.By, writerOf(p.Object, key), "an annotation")
 	}
 	return consent
-}
-
-// FormatRollback returns a request as its annotation holds it: "3 from 5", and then perhaps " across migrations" and " by WHO".
-func FormatRollback(request intent.RollbackRequest) string {
-	text := fmt.Sprintf("%d from %d", request.To, request.From)
-	if request.AcrossMigrations {
-		text += " across migrations"
-	}
-	return SignedBy(text, request.By)
-}
-
-var rollbackPattern = regexp.MustCompile(`^([1-9]\d{0,8}) from ([1-9]\d{0,8})( across migrations)?$`)
-
-// ParseRollback reads what FormatRollback has written.
-func ParseRollback(text string) (request intent.RollbackRequest, _ error) {
-	text, request.By = cutSignature(text)
-	match := rollbackPattern.FindStringSubmatch(text)
-	if match == nil {
-		return request, errors.New(`it must be like "3 from 5": the revision to go back to, and the highest one now`)
-	}
-	request.To, _ = strconv.Atoi(match[1])
-	request.From, _ = strconv.Atoi(match[2])
-	request.AcrossMigrations = match[3] != ""
-	return request, nil
-}
-
-// clearSpentRollback takes the request off the object once the status says what has come of it, for which its sender waits.
-// Left there, it would apply again if the records were lost and its number came back.
-func (p *Pass) clearSpentRollback(ctx context.Context, outcome *intent.Outcome) error {
-	request, head := p.Desired.Rollback, outcome.History.Head()
-	if request.To == 0 || head == nil || head.Number <= request.From || outcome.Condition == intent.Working {
-		return nil
-	}
-	return p.RemoveAnnotation(ctx, RollbackAnnotation)
 }

@@ -155,6 +155,9 @@ func (l *loop) reconcile(ctx context.Context, pass *Pass) (next time.Duration, e
 	if err != nil || ctx.Err() != nil {
 		return 0, err // a process that stands down has nothing to report
 	}
+	if pass.fetching && outcome.Condition == intent.Ready && saysPlanWaits(pass.Object) {
+		return pass.next, nil // after a restart, a range's newer version is not known until the source has answered
+	}
 	l.measure(pass, &outcome)
 	if outcome.Condition == intent.Gone {
 		pass.announce(ctx, &outcome)
@@ -168,7 +171,7 @@ func (l *loop) reconcile(ctx context.Context, pass *Pass) (next time.Duration, e
 	pass.announce(ctx, &outcome)
 	pass.After(outcome.Next)
 	if err == nil {
-		err = cmp.Or(pass.clearSpentRollback(ctx, &outcome), pass.notify(ctx, &outcome))
+		err = cmp.Or(pass.noteRollback(ctx, &outcome), pass.notify(ctx, &outcome))
 	}
 	return pass.next, err
 }

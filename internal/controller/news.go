@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/windvane-dev/windvane/internal/engine/rules"
+
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/windvane-dev/windvane/internal/engine/intent"
@@ -21,11 +23,12 @@ const notifiedAnnotation = annotationPrefix + "notified"
 
 // The kinds of news.
 const (
-	newsDeployed  = "deployed"
-	newsRecovered = "recovered"
-	newsFailed    = "failed"
-	newsWaiting   = "waiting"
-	newsDeleted   = "deleted"
+	newsDeployed   = "deployed"
+	newsRecovered  = "recovered"
+	newsFailed     = "failed"
+	newsWaiting    = "waiting"
+	newsRolledBack = "rolled back"
+	newsDeleted    = "deleted"
 )
 
 // addWebhook returns nil if there is no file. The file is read for each post, so that a mounted Secret can change.
@@ -63,6 +66,9 @@ func (p *Pass) notify(ctx context.Context, outcome *intent.Outcome) error {
 	if !noted && outcome.Condition == intent.Ready && memory.foundReady {
 		return nil // it was so before there were notifications
 	}
+	if head := outcome.History.Head(); outcome.Plan != nil && head != nil && head.Journal != nil && slices.ContainsFunc(outcome.Events, isRollback) {
+		p.post(newsFailed, &intent.Outcome{Verdict: *intent.NewStalled(intent.ReasonRolledBack, rules.DescribeRollback(head))}) // the status goes straight on to the plan
+	}
 	note, kind := newsOf(outcome, told, p.Object.GetGeneration())
 	if note == told {
 		return nil
@@ -73,6 +79,8 @@ func (p *Pass) notify(ctx context.Context, outcome *intent.Outcome) error {
 	p.post(kind, outcome)
 	return nil
 }
+
+func isRollback(event intent.Event) bool { return event.Reason == intent.ReasonRolledBack }
 
 func isCommit(event intent.Event) bool {
 	return event.Reason == intent.ReasonInstalled || event.Reason == intent.ReasonUpgraded
@@ -86,6 +94,10 @@ func newsOf(outcome *intent.Outcome, told string, generation int64) (note, kind 
 		revision = head.Number
 	}
 	switch {
+	case outcome.Reason == intent.ReasonRollbackRefused: // whoever asked has been told, and the release is as it was
+		return told, ""
+	case outcome.Reason == intent.ReasonRolledBack && outcome.Hold.Revision > 0:
+		return fmt.Sprint(deployed, " ", newsRolledBack, " ", revision), newsRolledBack
 	case outcome.Condition == intent.Stalled:
 		return fmt.Sprint(deployed, " ", newsFailed, " ", outcome.Reason, " ", revision, " ", generation), newsFailed
 	case outcome.Plan != nil:

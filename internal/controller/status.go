@@ -54,9 +54,15 @@ func IsReady(conditions []metav1.Condition, generation int64) bool {
 	return ready != nil && ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == generation
 }
 
-// SaysReady reports whether the status of an object of any kind says Ready of its present generation.
+// SaysReady reports whether the status of an object of any kind says Ready: of its present generation, unless its schema drops that.
 func SaysReady(object client.Object) (bool, error) {
-	return IsReady(conditionsOf(object), object.GetGeneration()), nil
+	conditions := conditionsOf(object)
+	return IsReady(conditions, object.GetGeneration()) || IsReady(conditions, 0), nil
+}
+
+func saysPlanWaits(object client.Object) bool {
+	ready := meta.FindStatusCondition(conditionsOf(object), ConditionReady)
+	return ready != nil && intent.WaitingDigest(ready.Message) != ""
 }
 
 // conditionsOf returns an object's conditions, as far as they have the usual shape.

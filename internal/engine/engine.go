@@ -151,7 +151,7 @@ func (d *Driver) decideAndAct(ctx context.Context) (*intent.Verdict, error) {
 	}
 	// The act was for the previous inputs. Report instead why the new ones cannot start.
 	blocked := decision.Obstacle.Verdict()
-	if decision.Obstacle.Plan != nil && verdict.Condition == intent.Stalled && verdict.Reason == intent.ReasonUnhealthy {
+	if decision.Obstacle.Plan != nil && verdict.Condition == intent.Stalled && verdict.Reason != intent.ReasonRolledBack {
 		blocked, verdict = verdict, blocked // a plan may wait for days, and must not hide that
 	}
 	if verdict.Next > 0 {

@@ -12,7 +12,7 @@ import (
 // finish turns a verdict into the step's Outcome.
 func (d *Driver) finish(ctx context.Context, verdict *intent.Verdict) intent.Outcome {
 	out, seen := &d.scope.Out, d.scope.Seen
-	out.Memo = d.scope.Desired.Memo
+	out.Memo, out.Hold = d.scope.Desired.Memo, d.scope.Desired.Hold
 	if seen != nil {
 		if seen.Desired.IsCommand() {
 			d.ownRevision = cmp.Or(d.ownRevision, seen.OwnRevision())
@@ -38,6 +38,7 @@ func (d *Driver) describeRecords(out *intent.Outcome) {
 	seen := d.scope.Seen
 	head := seen.History.Head()
 	out.History, out.Current, out.Memo = seen.History, seen.IsDeployedAsDesired(), d.ledger.Memo(seen.History)
+	out.Hold = seen.HoldToNote()
 	out.HeadPayload, out.HeadContent = d.ledger.CachedIfCurrent(head)
 	if head != nil && head.Journal != nil {
 		out.HandedOver, out.Kept = drift.DescribeHandedOver(head.Journal), head.Journal.DescribeKept()

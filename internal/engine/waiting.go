@@ -47,10 +47,10 @@ func (d *Driver) gateObstacle(o *rules.Observation) *intent.Obstacle {
 	return obstacle
 }
 
-// reportWaitingPlan adds the plan that waits to an outcome whose own message has been masked. A deployed revision that has broken comes first.
+// reportWaitingPlan adds the plan that waits to an outcome whose own message has been masked. What is wrong with the present revision comes first.
 func (d *Driver) reportWaitingPlan(out *intent.Outcome) {
 	seen := d.scope.Seen
-	if seen == nil || seen.Obstacle == nil || seen.Obstacle.Plan == nil || out.State != intent.StatePlanned && out.Reason != seen.Obstacle.Reason {
+	if seen == nil || seen.Obstacle == nil || seen.Obstacle.Plan == nil || seen.Desired.Deletion != nil || (out.State != intent.StatePlanned && out.State != intent.StateRunning) {
 		return
 	}
 	out.Plan = seen.Obstacle.Plan

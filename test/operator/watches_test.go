@@ -2,6 +2,7 @@ package operator
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -166,6 +167,24 @@ func TestAServerDryRunFollowsLookupsButNotRandomValues(t *testing.T) {
 	s.awaitSetting("found", "something")
 	s.AwaitHistory(name, "superseded", "deployed")
 	s.Consistently("two revisions", time.Second, func() error { return s.CheckHistory(name, "superseded", "deployed") })
+}
+
+func TestAStrictStatusSchemaStillTakesApprovals(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t, "StrictApp")
+	s.run()
+	s.setSpec("random: true")
+	s.await("Ready")
+	s.Kubectl("annotate", "strictapp", name, "windvane.dev/approval=Always").Run()
+	s.setSpec("random: true, hooks: pre-upgrade")
+	var digest string
+	s.Eventually("the plan", func() error {
+		status := s.Kubectl("get", "strictapp", name, "-o", "yaml").Run()
+		digest = regexp.MustCompile(`\b[0-9a-f]{20}\b`).FindString(status)
+		return harness.Equal(digest != "", true)
+	})
+	s.Windvane("approve", "strictapp/"+name, digest).Run()
+	s.AwaitHistory(name, "superseded", "deployed")
 }
 
 func TestAStrictStatusSchemaSettlesAndResumes(t *testing.T) {

@@ -76,6 +76,40 @@ func TestARollbackInAnotherNamespaceUsesOnlyRecordsThatAreUnchanged(t *testing.T
 	target.WantHistory("web", "superseded", "superseded", "superseded", "superseded", "deployed")
 }
 
+func TestAHoldOutlastsHelmTestAndTheEndOfAFreeze(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	c := s.StartController()
+	for _, values := range []string{"{message: good}", "{message: bad, migrate: true}"} {
+		for _, name := range []string{"tested", "frozen"} {
+			s.app(name, "values: "+values)
+			s.AwaitReady(name)
+		}
+	}
+	s.Windvane("rollback", "tested", "--across-migrations").Run()
+	s.Helm3("test", "tested").Run()
+	s.Windvane("suspend", "--all").Run()
+	s.Windvane("rollback", "frozen", "--across-migrations").Run()
+	c.Kill()
+	s.Windvane("resume", "--all").Run()
+	s.StartController()
+	for _, name := range []string{"tested", "frozen"} {
+		s.AwaitStalled(name, "Rolled back to revision 1, as revision 3", "windvane resume "+name)
+		s.WantHistory(name, "superseded", "superseded", "deployed")
+		s.WantStarts(name+"-migrate", 1)
+	}
+
+	s.app("frozen", "values: {message: mended}")
+	s.awaitData("frozen", "message", "mended")
+	s.app("tested", neverOpen, "values: {message: bad, migrate: true}")
+	s.Windvane("resume", "tested").Run()
+	s.awaitPlan("tested", "OutsideWindow")
+	s.Must(holdsAll(s.Windvane("rollback", "tested", "1", "--across-migrations").Run(), "as revision 4"))
+	s.Windvane("resume", "tested").Run()
+	s.awaitPlan("tested", "as revision 5")
+	s.Must(holdsAll(s.Windvane("rollback", "tested", "--across-migrations").Run(), "Rolled back to revision 1, as revision 5"))
+}
+
 func TestHistoryNamesTheSourceAndRevisionsAreComparedMasked(t *testing.T) {
 	t.Parallel()
 	s := newScenario(t)
@@ -101,4 +135,11 @@ func TestHistoryNamesTheSourceAndRevisionsAreComparedMasked(t *testing.T) {
 	}
 	s.Must(holdsAll(s.Windvane("diff", "web", "--from", "3", "--to", "3").Run(), "0 new, 0 changed"))
 	s.wantFailure(s.Windvane("diff", "web", "--from", "7"), "no revision 7")
+
+	s.Windvane("suspend", "web").Run()
+	s.Helm3("upgrade", "web", s.ChartURL("app", "1.0.0"), "--reuse-values", "--history-max", "1", "--disable-openapi-validation").Run()
+	s.Helm3("upgrade", "web", s.ChartURL("app", "1.0.0"), "--set", "message=plain", "--history-max", "2", "--disable-openapi-validation").Run()
+	if output, _ = s.Windvane("diff", "web", "--from", "4").Try(); !strings.Contains(output, "1 changed") || strings.Contains(output, "-password") {
+		t.Errorf("between two of Helm's revisions, the diff is:\n%s", output)
+	}
 }

@@ -181,7 +181,7 @@ func (o *Object) SetSuspended(ctx context.Context, client *kube.Client, suspende
 	if !suspended {
 		p.Metadata.Annotations = map[string]*string{intent.SuspendAnnotation: nil, controller.RollbackAnnotation: nil}
 		if endHold {
-			p.Metadata.Annotations[controller.RetryAnnotation] = new(NewRetryRequest())
+			p.Metadata.Annotations[controller.RetryAnnotation], p.Metadata.Annotations[controller.HeldAnnotation] = new(NewRetryRequest()), nil
 		}
 	} else if !o.hasOwnSpec() {
 		p.Metadata.Annotations = map[string]*string{intent.SuspendAnnotation: new("true")}
@@ -191,7 +191,7 @@ func (o *Object) SetSuspended(ctx context.Context, client *kube.Client, suspende
 
 // AskRetry asks the object's controller to retry now.
 func (o *Object) AskRetry(ctx context.Context, client *kube.Client) error {
-	return o.Annotate(ctx, client, controller.RetryAnnotation, new(NewRetryRequest()))
+	return o.annotate(ctx, client, map[string]*string{controller.RetryAnnotation: new(NewRetryRequest()), controller.HeldAnnotation: nil})
 }
 
 // NewRetryRequest returns a value that no earlier request to retry has had.

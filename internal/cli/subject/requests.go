@@ -33,12 +33,13 @@ func WhoAmI(ctx context.Context, client *kube.Client) (string, error) {
 	return review.Status.UserInfo.Username, nil
 }
 
-// Message returns what the status says of the present generation, or "".
+// Message returns what the status says of the present generation, or "". Where the schema drops the generation, it is the latest.
 func (o *Object) Message() string {
-	if !o.Reported() {
+	ready := meta.FindStatusCondition(o.Status.Conditions, controller.ConditionReady)
+	if ready == nil || (ready.ObservedGeneration != 0 && !o.Reported()) {
 		return ""
 	}
-	return meta.FindStatusCondition(o.Status.Conditions, controller.ConditionReady).Message
+	return ready.Message
 }
 
 // Reason returns why the object is Stalled or Ready, or "" while it is neither.
@@ -51,12 +52,9 @@ func (o *Object) Reason() string {
 	return ""
 }
 
-// IsHeld reports whether the release stays at an earlier revision because a person has asked for that. The records tell also while it is suspended.
-func (s *Subject) IsHeld() bool {
-	if head := s.History.Head(); head != nil {
-		return head.Journal != nil && head.Journal.Origin.Restores > 0
-	}
-	return s.Object != nil && strings.HasPrefix(s.Object.Message(), rules.RolledBackOnRequest)
+// IsHeld reports whether the object's release stays at an earlier revision, because a person has asked for that.
+func (o *Object) IsHeld() bool {
+	return o.Metadata.Annotations[controller.HeldAnnotation] != "" || strings.HasPrefix(o.Message(), rules.RolledBackOnRequest)
 }
 
 // RollbackRequest returns the one that the controller has yet to answer. To is 0 if there is none.
@@ -67,11 +65,15 @@ func (o *Object) RollbackRequest() intent.RollbackRequest {
 
 // Annotate sets an annotation or, with nil, removes it.
 func (o *Object) Annotate(ctx context.Context, client *kube.Client, key string, value *string) error {
+	return o.annotate(ctx, client, map[string]*string{key: value})
+}
+
+func (o *Object) annotate(ctx context.Context, client *kube.Client, annotations map[string]*string) error {
 	if err := o.checkServed(); err != nil {
 		return err
 	}
 	var p patch
-	p.Metadata.Annotations = map[string]*string{key: value}
+	p.Metadata.Annotations = annotations
 	return o.send(ctx, client, &p)
 }
 

@@ -28,7 +28,7 @@ func (e *Executor) soak(ctx context.Context, revision *record.Revision) (*intent
 	}
 	look := rules.SoakLook{
 		Ready: len(report.Unready) == 0, WasReady: e.Desired.OperationFor(journal.Action).Wait, Pods: workloads.Pods,
-		Scaled: memory.readyGenerations > 0 && memory.readyGenerations != workloads.Generations,
+		Scaled: memory.readyGenerations > 0 && workloads.Generations > memory.readyGenerations,
 	}
 	changed, failure := rules.NoteSoak(&journal.Soak, look, time.Now())
 	if failure != "" {

@@ -84,6 +84,8 @@ type Desired struct {
 	Retry, Force string
 	// Rollback, if set, asks to go back to a revision. The release stays there until the inputs change, or a retry is asked for.
 	Rollback RollbackRequest
+	// Hold is what the last Outcome asked the owner to note.
+	Hold Hold
 	// AlwaysRevise has a command make a revision even if nothing would change.
 	AlwaysRevise bool
 	// Cancelled says that a command has been interrupted, and is to roll its upgrade back.

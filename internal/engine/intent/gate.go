@@ -91,7 +91,7 @@ type RollbackRequest struct {
 	To int
 	// From is the highest revision when it was asked. The request is spent once there is a higher one.
 	From int
-	// AcrossMigrations allows it even if a pre-upgrade Job or Pod has run since To.
+	// AcrossMigrations allows it even if an upgrade hook's Job or Pod has run since To.
 	AcrossMigrations bool
 	By               string
 }
@@ -107,4 +107,14 @@ func (r RollbackRequest) Refused() string {
 // IsPending reports whether the request has yet to be served.
 func (r RollbackRequest) IsPending(history record.History) bool {
 	return r.To > 0 && len(history) > 0 && history.Head().Number == r.From
+}
+
+// Hold is the owner's note that its release stays at a rollback. The rollback's journal says so too, but helm test
+// wipes that, and a command's rollback knows nothing of the owner's inputs.
+type Hold struct {
+	// Revision is the rollback, and Restores what it has gone back to.
+	Revision, Restores int
+	// Inputs is a digest of those that it lasts for. Empty stands for the first that the controller sees.
+	Inputs string
+	By     string
 }

@@ -65,6 +65,8 @@ type Outcome struct {
 	Current bool
 	// Plan is the one that waits for approval or a window, if any.
 	Plan *WaitingPlan
+	// Hold is what the owner is to note from now on.
+	Hold Hold
 	// OwnRevision is the number of a command's revision, once it has one. It makes no other, but for a rollback.
 	OwnRevision int
 	// ReadyObjects of TotalObjects are ready, if they were assessed.

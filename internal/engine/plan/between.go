@@ -16,8 +16,8 @@ import (
 // Between sets the objects and hooks of two revisions side by side, as their records have them.
 func (pl *Planner) Between(ctx context.Context, history record.History, from, to int) (*Diff, error) {
 	diff := &Diff{Plan: &Plan{Number: to, CRDs: &apply.Survey{}}}
-	// Where a record does not say whether its values came from a Secret, those of the other revisions do.
-	sensitive := slices.ContainsFunc(history, func(r *record.Revision) bool { return r.Remains().Sensitive })
+	// A record that another tool has written does not say whether its values came from a Secret, as those of an object's release may.
+	managed := !history.Claim().IsZero() || slices.ContainsFunc(history, func(r *record.Revision) bool { return r.Remains().Sensitive })
 	var sides [2][]*apply.Object
 	var suspect []string
 	for i, number := range []int{from, to} {
@@ -30,7 +30,7 @@ func (pl *Planner) Between(ctx context.Context, history record.History, from, to
 			return nil, fmt.Errorf("revision %d: %w", number, err)
 		}
 		sides[i], diff.Values = objects, append(diff.Values, content.Config)
-		if sensitive && revision.Remains().Seal == "" {
+		if (managed || strings.Contains(content.Manifest, kube.FluxNameLabel)) && revision.Remains().Seal == "" {
 			suspect = append(suspect, redact.Leaves(content.Config)...)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/windvane-dev/windvane/internal/apply"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/engine/ledger"
+	"github.com/windvane-dev/windvane/internal/engine/rules"
 	"github.com/windvane-dev/windvane/internal/kube"
 	"github.com/windvane-dev/windvane/internal/record"
 )
@@ -85,7 +86,7 @@ func (pl *Planner) onRequest(ctx context.Context) (*Plan, error) {
 		p.Warnings = []string{"The rollback does not undo what has run since: " + strings.Join(crossed, ", ") + "."}
 	}
 	by := cmp.Or(request.By, pl.Desired.Holder.Name)
-	p.Journal.Cause = cmp.Or(by, "someone") + " asked for it."
+	p.Journal.Cause = rules.AskedForBy(by)
 	p.Journal.Origin = record.Origin{Causes: []string{fmt.Sprint("rollback to ", target.Number)}, By: by, Restores: target.Number}
 	// The release stays there for as long as the inputs are the same. Those that cannot be had now are taken to be the head's.
 	if head := history.Head(); head.Journal != nil && !pl.Desired.IsCommand() {
@@ -122,7 +123,7 @@ func (pl *Planner) fromRevision(ctx context.Context, target *record.Revision, co
 	return p, unserved, pl.Masker.LearnRecord(ctx, target)
 }
 
-// migrationsSince names the pre-upgrade Jobs and Pods that have been started after a revision, whatever came of them.
+// migrationsSince names the Jobs and Pods of upgrade hooks that have been started after a revision, whatever came of them.
 // A revision whose record is gone or corrupt may have had one, so it is named too.
 func (pl *Planner) migrationsSince(ctx context.Context, target *record.Revision) (named []string, _ error) {
 	history, next := pl.Seen.History, target.Number+1
@@ -147,7 +148,7 @@ func (pl *Planner) migrationsSince(ctx context.Context, target *record.Revision)
 func (pl *Planner) migrationsOf(ctx context.Context, revision *record.Revision) (names []string, _ error) {
 	if revision.Journal != nil { // a pending record does not show its hooks yet
 		for _, run := range revision.Journal.Hooks {
-			if run.Event == helmrelease.HookPreUpgrade && run.Ref.RunsOnce() && !run.CarriedOver() {
+			if mayMigrate(run.Event) && run.Ref.RunsOnce() && !run.CarriedOver() {
 				names = append(names, run.Ref.Kind+" "+run.Ref.Name)
 			}
 		}
@@ -157,11 +158,16 @@ func (pl *Planner) migrationsOf(ctx context.Context, revision *record.Revision) 
 		return names, err
 	}
 	for _, h := range record.HooksRun(&pl.Ledger.Cached(revision).Payload.Head, content) {
-		if isJobOrPod(h) && slices.Contains(h.Events, helmrelease.HookPreUpgrade) && !slices.Contains(names, h.Kind+" "+h.Name) {
+		if isJobOrPod(h) && slices.ContainsFunc(h.Events, mayMigrate) && !slices.Contains(names, h.Kind+" "+h.Name) {
 			names = append(names, h.Kind+" "+h.Name)
 		}
 	}
 	return names, nil
+}
+
+// mayMigrate reports whether a Job or Pod at this event may change data. Most charts migrate before an upgrade, but Airflow's does so after it.
+func mayMigrate(event helmrelease.HookEvent) bool {
+	return event == helmrelease.HookPreUpgrade || event == helmrelease.HookPostUpgrade
 }
 
 func isJobOrPod(h *helmrelease.Hook) bool { return h.Kind == kube.Job.Kind || h.Kind == kube.Pod.Kind }

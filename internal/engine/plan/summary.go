@@ -20,8 +20,8 @@ import (
 
 // outline is what a plan does, going by its manifest and the deployed one. Drift has no part in it.
 type outline struct {
-	created, changed []*apply.Object
-	hooks            []hook.Step
+	created, changed, same []*apply.Object
+	hooks                  []hook.Step
 	// deployedVersion is that of the deployed revision's chart, if there is one.
 	deployedVersion string
 }
@@ -82,22 +82,25 @@ func (pl *Planner) outline(ctx context.Context, p *Plan) (o outline, err error) 
 			o.created = append(o.created, object)
 		} else if digest != object.Applied {
 			o.changed = append(o.changed, object)
+		} else {
+			o.same = append(o.same, object)
 		}
 	}
 	o.hooks = p.HooksToRun(slices.Concat(p.Pre, p.Post))
 	return o, nil
 }
 
-// digest leaves out all that may differ between two plans from the same inputs: the objects' content, and the names of
-// new ones, which may be random. The chart's digest stands for its CRDs, so that upgrading them does not void an approval halfway.
+// digest leaves out all that may differ between two plans from the same inputs: the objects' content, which may
+// hold the date, and so whether they change; and the names of new ones, which may be random.
+// The chart's digest stands for its CRDs, so that upgrading them does not void an approval halfway.
 func (pl *Planner) digest(p *Plan, o outline) string {
 	operation := pl.Desired.OperationFor(p.Action)
 	steps := []string{fmt.Sprintln(p.Action, operation.CRDs, operation.Recreate, pl.Desired.PruneData, pl.Desired.Adopt.Objects)}
 	for _, object := range o.created {
 		steps = append(steps, "create "+object.Ref.GroupKind().String())
 	}
-	for _, object := range o.changed {
-		steps = append(steps, "change "+object.Ref.String())
+	for _, object := range slices.Concat(o.changed, o.same) {
+		steps = append(steps, "apply "+object.Ref.String())
 	}
 	for _, ref := range p.Journal.Leftover {
 		steps = append(steps, "prune "+ref.String())
@@ -142,10 +145,11 @@ func (pl *Planner) wouldRecreate(ctx context.Context, p *Plan, changed []*apply.
 
 // risks names what a rollback could not undo, or what often breaks.
 func risks(p *Plan, o outline, pruned, recreated []kube.Ref) (lines []string) {
-	var migrations, definitions []kube.Ref
+	var definitions []kube.Ref
+	migrations := map[helmrelease.HookEvent][]kube.Ref{}
 	for _, step := range o.hooks {
-		if step.Event == helmrelease.HookPreUpgrade && runsOnce(step) {
-			migrations = append(migrations, step.Object.Ref)
+		if mayMigrate(step.Event) && runsOnce(step) {
+			migrations[step.Event] = append(migrations[step.Event], step.Object.Ref)
 		}
 	}
 	for _, crd := range p.CRDs.Outdated {
@@ -159,7 +163,10 @@ func risks(p *Plan, o outline, pruned, recreated []kube.Ref) (lines []string) {
 	for _, risk := range []struct {
 		verb string
 		refs []kube.Ref
-	}{{"first runs", migrations}, {"deletes", pruned}, {"recreates", recreated}, {"changes", definitions}} {
+	}{
+		{"first runs", migrations[helmrelease.HookPreUpgrade]}, {"afterwards runs", migrations[helmrelease.HookPostUpgrade]},
+		{"deletes", pruned}, {"recreates", recreated}, {"changes", definitions},
+	} {
 		if len(risk.refs) > 0 {
 			lines = append(lines, "it "+risk.verb+" "+nameSome(risk.refs))
 		}

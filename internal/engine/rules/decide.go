@@ -67,6 +67,7 @@ var guards = []rule{
 	finishCommit,
 	abandonOvertakenRevisions,
 	serveRollbackRequest,
+	keepToTheNotedHold,
 }
 
 // rulesByState are asked next, by the state of the records. No rule for a release that should exist deletes a workload.

@@ -31,7 +31,7 @@ func answerFailure(o *Observation) *Decision {
 	switch {
 	case journal.NeedsHookCleanup():
 		return do(ActCleanUpHooks, head)
-	case o.NeedsNewRevision():
+	case o.NeedsNewRevision() && !o.waitsAtGate():
 		return nil // the inputs that failed are not wanted any more
 	case journal.Failure == nil:
 		return do(ActReopen, head) // someone relabelled it

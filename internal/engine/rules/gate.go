@@ -47,6 +47,11 @@ func Admit(desired *intent.Desired, plan intent.PlanSummary, now time.Time) *int
 	return &intent.Obstacle{Reason: verdict.Reason, Message: verdict.Message, Retry: verdict.Next, Plan: waiting}
 }
 
+// waitsAtGate reports whether a plan waits. That may take days, so the head's failure is answered as if there were no plan.
+func (o *Observation) waitsAtGate() bool {
+	return o.Obstacle != nil && o.Obstacle.Plan != nil && !o.Unusable
+}
+
 func planChanged(wanted, found string) *intent.Obstacle {
 	return &intent.Obstacle{
 		Reason: intent.ReasonPlanChanged, Stalled: true,

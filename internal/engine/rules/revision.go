@@ -139,5 +139,5 @@ func (o *Observation) OlderChart() (reachedBy *record.Revision, message string) 
 	if offeredErr != nil || reachedErr != nil || !offered.LessThan(reached) {
 		return nil, ""
 	}
-	return last, fmt.Sprintf("The newest version in the repository is now %s, and revision %d has %s. To go back, name that version in the spec.", offered, last.Number, reached)
+	return last, fmt.Sprintf("The newest version on offer is now %s, and revision %d has %s. To go back, name that version in the spec.", offered, last.Number, reached)
 }

@@ -51,6 +51,8 @@ func Classify(o *Observation) intent.State {
 		return intent.StateForeignOperation
 	case o.RecordlessUninstall != nil:
 		return intent.StateUninstalling
+	case wanted && o.isHeldByNote():
+		return intent.StateRolledBack
 	case wanted && recorded != intent.StateRunning && recorded != intent.StateHookUnknown && o.NeedsNewRevision():
 		return intent.StatePlanned
 	default:
