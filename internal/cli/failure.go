@@ -41,8 +41,10 @@ func execute(root *cobra.Command, args []string) (*cobra.Command, error) {
 	shown := &results{}
 	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), resultsKey{}, shown))
 	defer cancel()
-	wanted, out := requestedFormat(args), root.OutOrStdout()
+	out := root.OutOrStdout()
+	named, _, _ := root.Find(args) // executing it complains of an unknown one
 	fail := func(state, message string) {
+		wanted := requestedFormat(named, args)
 		if wanted == formatText {
 			return
 		}
@@ -76,7 +78,10 @@ func execute(root *cobra.Command, args []string) (*cobra.Command, error) {
 }
 
 // requestedFormat finds -o in a command line that may be wrong in any other way.
-func requestedFormat(args []string) format {
+func requestedFormat(cmd *cobra.Command, args []string) format {
+	if flag := cmd.Flags().Lookup("output"); flag != nil && flag.Changed {
+		return format(flag.Value.String())
+	}
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.SetOutput(io.Discard)

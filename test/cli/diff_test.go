@@ -122,7 +122,7 @@ func TestJSONHasAnOutcomeOnEveryExit(t *testing.T) {
 	}
 	for message, args := range map[string][]string{
 		"unknown flag": {"deploy", "--misspelt", "shop", "chart"}, "accepts 2 arg": {"deploy"}, "nowhere": {"deploy", "shop", "./nowhere"},
-		"not found": {"status", "shop"}, "kubeconfig": {"doctor", "--kubeconfig", "nowhere"}, "no such file": {"diff", "./nowhere"},
+		"not found": {"status", "shop", "-ndemo"}, "kubeconfig": {"doctor", "--kubeconfig", "nowhere"}, "no such file": {"diff", "./nowhere"},
 	} {
 		output, err := s.Windvane(append(args, "-o", "json")...).Cmd.Output()
 		if want(output, "Error", message); err == nil {

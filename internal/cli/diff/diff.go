@@ -177,12 +177,13 @@ func (r *Report) Text(out term.Stream) string {
 	if r.Error != "" {
 		return out.Paint(term.Red, strings.TrimPrefix(r.Object+" in "+r.File, " in ")+": cannot be previewed: "+r.Error) + "\n"
 	}
-	notes := ""
-	for _, warning := range r.Warnings {
-		notes += out.Paint(term.Faint, warning) + "\n"
-	}
+	warnings := slices.Clip(r.Warnings)
 	if r.Untried > 0 {
-		notes += out.Paint(term.Faint, untriedNote) + "\n"
+		warnings = append(warnings, untriedNote)
+	}
+	notes := ""
+	if len(warnings) > 0 {
+		notes = out.Paint(term.Faint, strings.Join(warnings, "\n")) + "\n"
 	}
 	if !r.Differs() && r.From == 0 {
 		return notes + out.Paint(term.Plain, fmt.Sprintf("%s: no changes. Revision %d is deployed with these inputs.\n", r.Name, r.Revision))

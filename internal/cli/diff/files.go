@@ -47,13 +47,13 @@ func ReadStream(name string, stream io.Reader) *Files {
 // ReadPath reads a file, or the YAML and JSON files below a directory, apart from charts and what is hidden.
 func ReadPath(root string) (*Files, error) {
 	files := &Files{}
-	info, err := os.Stat(root)
-	if err != nil {
+	switch info, err := os.Stat(root); {
+	case err != nil:
 		return nil, err
-	} else if !info.IsDir() {
+	case !info.IsDir():
 		files.readFile(root, false)
 		return files, nil
-	} else if isChart(root) {
+	case isChart(root):
 		return nil, fmt.Errorf("%s is a chart, so name its release first", root)
 	}
 	return files, fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -138,7 +138,8 @@ func parseDocument(document []byte, mixed bool) ([]*apply.Object, error) {
 		return nil, errors.New(strings.TrimSuffix("it is not YAML: see its "+errorLine.FindString(malformed.Error()), ": see its "))
 	}
 	fields, _ := content.(map[string]any)
-	if mixed && (fields["apiVersion"] == nil || fields["kind"] == nil || fields["metadata"] == nil) {
+	meantAsRelease := fields["kind"] == "Release" || fields["kind"] == "HelmRelease"
+	if mixed && !meantAsRelease && (fields["apiVersion"] == nil || fields["kind"] == nil || fields["metadata"] == nil) {
 		return nil, nil
 	}
 	return nil, err

@@ -87,7 +87,9 @@ func (p *Previewer) Preview(ctx context.Context, files *Files) ([]*Report, error
 
 func (k Kind) serves(given fileObject) bool {
 	object := unstructured.Unstructured{Object: given.Body}
-	return given.Ref.Is(k.Kind()) && (k.Selector == nil || k.Selector.Matches(labels.Set(object.GetLabels())))
+	// The groups of Release and HelmRelease have no other kind, so another is a misspelling, which checkFields reports.
+	isOfKind := given.Ref.Is(k.Kind()) || (k.Schema == nil && given.Ref.Group == k.Kind().Group)
+	return isOfKind && (k.Selector == nil || k.Selector.Matches(labels.Set(object.GetLabels())))
 }
 
 func (p *Previewer) previewOne(ctx context.Context, translator *controller.Previewer, kind Kind, given fileObject, report *Report) error {
@@ -161,8 +163,8 @@ func (k Kind) decode(ctx context.Context, proposed controller.Proposal, given fi
 
 // checkFields finds a misspelt field, which kubectl would refuse too.
 func (k Kind) checkFields(given fileObject) error {
-	if served := k.Kind().GroupVersion(); given.Ref.GVK().GroupVersion() != served {
-		return fmt.Errorf("its apiVersion must be %s", served)
+	if served := k.Kind(); given.Ref.GVK() != served {
+		return fmt.Errorf("its apiVersion and kind must be %s and %s", served.GroupVersion(), served.Kind)
 	}
 	body, err := json.Marshal(given.Body)
 	if err != nil {

@@ -45,9 +45,9 @@ func NewResult(reports []*Report, warnings []string) *Result {
 
 // Text returns each report, and a summary of several.
 func (r *Result) Text(out term.Stream) string {
-	texts := make([]string, len(r.Releases))
-	for i, report := range r.Releases {
-		texts[i] = report.Text(out)
+	var texts []string
+	for _, report := range r.Releases {
+		texts = append(texts, report.Text(out))
 	}
 	if len(texts) > 1 {
 		texts = append(texts, out.Paint(term.Bold, "Releases: "+r.Message)+"\n")

@@ -37,7 +37,7 @@ func (l *Lister) Watch(ctx context.Context, show func(*Table) error, warn func(s
 		table, fleet, err := l.list(ctx)
 		switch {
 		case ctx.Err() != nil:
-			return nil //nolint:nilerr // that is how a watch ends
+			return nil // that is how a watch ends
 		case err != nil && (shown == nil || !isOutage(err)):
 			return err
 		case err != nil && !away:
