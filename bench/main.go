@@ -58,6 +58,7 @@ func main() {
 	flag.IntVar(&s.filler, "large-values", 0, "`KiB` of generated values to add, under the key settings")
 	flag.IntVar(&s.secrets, "secrets", 0, "number of unrelated Secrets, of 4 KiB each, to create first")
 	flag.IntVar(&s.shards, "shards", 1, "number of controllers that share the releases by label")
+	flag.IntVar(&s.clusters, "clusters", 0, "number of remote clusters to spread Release objects over, beside one that is dead")
 	flag.BoolVar(&s.restart, "restart", true, "count a restarted controller's requests")
 	flag.DurationVar(&s.idle, "idle", 0, "how long after that to count an idle controller's requests")
 	flag.BoolVar(&s.operations, "operations", false, "also time single changes, drift repair, diff, doctor, status and uninstall")
@@ -71,6 +72,9 @@ func main() {
 func (s settings) run(ctx context.Context) error {
 	if s.releases < 1 || s.rounds < 1 || s.shards < 1 {
 		return errors.New("-releases, -rounds and -shards must be at least 1")
+	}
+	if s.clusters > 0 && (s.only != "windvane" || s.operations || s.fleet) {
+		return errors.New("-clusters needs -contenders windvane, and goes with neither -operations nor -fleet")
 	}
 	contenders, err := s.contenders()
 	if err != nil {

@@ -96,7 +96,7 @@ func (t *trial) totals(ctx context.Context, cpu cpuFunc) (sum totals, err error)
 }
 
 func (t *trial) rolledOut(ctx context.Context) error {
-	deployments, err := t.Client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{})
+	deployments, err := t.Client.AppsV1().Deployments(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}

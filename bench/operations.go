@@ -58,7 +58,16 @@ func (o operator) measureOperations(ctx context.Context, t *trial) error {
 		if err := o.measureChangeInRollout(ctx, t, controller, next); err != nil {
 			return err
 		}
-		return t.time(uninstallWall, func() error { return o.uninstall(ctx, t) })
+		before, err := t.audit.read()
+		if err == nil {
+			err = t.time(uninstallWall, func() error { return o.uninstall(ctx, t) })
+		}
+		if err != nil {
+			return err
+		}
+		after, err := t.audit.whenQuiet(ctx, controller.cpu)
+		t.result[uninstallRequests] = t.perRelease(float64(after.requests - before.requests))
+		return err
 	})
 }
 

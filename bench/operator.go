@@ -43,6 +43,9 @@ func readyAtGeneration(conditions []metav1.Condition, r revision) bool {
 
 func (o operator) run(ctx context.Context, t *trial) error {
 	more, err := o.prepare(ctx, t)
+	if err == nil {
+		err = o.addClusters(ctx, t)
+	}
 	if err != nil {
 		return err
 	}
@@ -127,7 +130,7 @@ func (o operator) writeAll(ctx context.Context, t *trial, r revision) error {
 // write asks for a revision of a release.
 func (o operator) write(ctx context.Context, t *trial, name string, r revision) error {
 	shard := crc32.ChecksumIEEE([]byte(name)) % uint32(t.shards)
-	return o.kind.apply(ctx, t.admin, name, fmt.Sprintf("shard: '%d'", shard), "spec", o.spec(t.workload, r))
+	return o.kind.apply(ctx, t.admin, name, fmt.Sprintf("shard: '%d'", shard), "spec", t.placed(name, o.spec(t.workload, r)))
 }
 
 func (o operator) awaitReady(ctx context.Context, t *trial, r revision) error {

@@ -14,29 +14,30 @@ import (
 type figure string
 
 const (
-	installWall      figure = "install, wall (s)"
-	upgradeWall      figure = "upgrade, wall (s)"
-	installCPU       figure = "install, CPU a release (ms)"
-	upgradeCPU       figure = "upgrade, CPU a release (ms)"
-	installRequests  figure = "install, requests a release"
-	upgradeRequests  figure = "upgrade, requests a release"
-	peakMemory       figure = "peak memory (MiB)"
-	restartRequests  figure = "restart, requests a release"
-	restartWrites    figure = "restart, writes"
-	installServerCPU figure = "install, control plane CPU a release (ms)"
-	upgradeServerCPU figure = "upgrade, control plane CPU a release (ms)"
-	idleRequests     figure = "idle, requests"
-	changeInRestart  figure = "a change starts, in a restart (s)"
-	changeInRollout  figure = "a change starts, in a rollout (s)"
-	overtaken        figure = "releases that were still waiting then"
-	driftRepair      figure = "drift repair (s)"
-	diffWall         figure = "diff (s)"
-	doctorWall       figure = "doctor (s)"
-	statusWall       figure = "status (s)"
-	fleetStatusWall  figure = "status -A (s)"
-	fleetSameWall    figure = "diff of a directory, no change (s)"
-	fleetDiffWall    figure = "diff of a directory, all changed (s)"
-	uninstallWall    figure = "uninstall, wall (s)"
+	installWall       figure = "install, wall (s)"
+	upgradeWall       figure = "upgrade, wall (s)"
+	installCPU        figure = "install, CPU a release (ms)"
+	upgradeCPU        figure = "upgrade, CPU a release (ms)"
+	installRequests   figure = "install, requests a release"
+	upgradeRequests   figure = "upgrade, requests a release"
+	peakMemory        figure = "peak memory (MiB)"
+	restartRequests   figure = "restart, requests a release"
+	restartWrites     figure = "restart, writes"
+	installServerCPU  figure = "install, control plane CPU a release (ms)"
+	upgradeServerCPU  figure = "upgrade, control plane CPU a release (ms)"
+	idleRequests      figure = "idle, requests"
+	changeInRestart   figure = "a change starts, in a restart (s)"
+	changeInRollout   figure = "a change starts, in a rollout (s)"
+	overtaken         figure = "releases that were still waiting then"
+	driftRepair       figure = "drift repair (s)"
+	diffWall          figure = "diff (s)"
+	doctorWall        figure = "doctor (s)"
+	statusWall        figure = "status (s)"
+	fleetStatusWall   figure = "status -A (s)"
+	fleetSameWall     figure = "diff of a directory, no change (s)"
+	fleetDiffWall     figure = "diff of a directory, all changed (s)"
+	uninstallRequests figure = "uninstall, requests a release"
+	uninstallWall     figure = "uninstall, wall (s)"
 )
 
 // result holds the figures that apply to a contender.
@@ -62,7 +63,7 @@ func report(out io.Writer, contenders []contender, results map[string][]result) 
 	for _, f := range []figure{
 		installWall, upgradeWall, installCPU, upgradeCPU, installRequests, upgradeRequests, peakMemory, restartRequests, restartWrites,
 		installServerCPU, upgradeServerCPU, idleRequests, changeInRestart, changeInRollout, overtaken,
-		driftRepair, diffWall, doctorWall, statusWall, fleetStatusWall, fleetSameWall, fleetDiffWall, uninstallWall,
+		driftRepair, diffWall, doctorWall, statusWall, fleetStatusWall, fleetSameWall, fleetDiffWall, uninstallWall, uninstallRequests,
 	} {
 		if slices.ContainsFunc(contenders, func(c contender) bool { return !math.IsNaN(median(f, results[c.name])) }) {
 			rows = append(rows, strings.Join(row(f, contenders, results), "\t"))

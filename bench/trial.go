@@ -61,7 +61,7 @@ func (t *trial) connect(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	t.records = client.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(namespace)
+	t.records = client.Resource(corev1.SchemeGroupVersion.WithResource("secrets"))
 	if _, err := t.Kubectl(ctx, "", "create", "serviceaccount", account); err != nil {
 		return err
 	}

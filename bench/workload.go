@@ -37,9 +37,9 @@ type workload struct {
 
 // extent is how much a trial does.
 type extent struct {
-	releases, shards, secrets  int
-	idle                       time.Duration
-	restart, operations, fleet bool
+	releases, shards, secrets, clusters int
+	idle                                time.Duration
+	restart, operations, fleet          bool
 }
 
 func newWorkload(s settings) (w *workload, err error) {

@@ -105,7 +105,7 @@ func (s *Sandbox) ServiceAccountConfig(ctx context.Context, namespace, name stri
 func WriteKubeconfig(path string, config *rest.Config, namespace string) error {
 	const name = "sandbox"
 	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		Clusters: map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData, TLSServerName: config.ServerName}},
 		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {
 			Token:                 config.BearerToken,
 			ClientCertificateData: config.CertData,
