@@ -27,17 +27,17 @@ type backoff struct {
 	errors int
 	// until and outcome make a step that is woken during a backoff return at once.
 	until   time.Time
-	outcome intent.Outcome
+	outcome *intent.Outcome
 }
 
 // paused returns the last outcome again, if the pause after it is not over.
 func (b *backoff) paused() (intent.Outcome, bool) {
 	left := time.Until(b.until)
-	if left <= 0 {
+	if left <= 0 || b.outcome == nil {
 		b.until = time.Time{}
 		return intent.Outcome{}, false
 	}
-	out := b.outcome
+	out := *b.outcome
 	out.Next = left
 	return out, true
 }

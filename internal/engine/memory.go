@@ -78,6 +78,9 @@ func (d *Driver) endStep(out *intent.Outcome) {
 	if out.Condition != intent.Working || onlyWaitsAtGate(out) {
 		d.ledger.ForgetAll()
 	}
+	if out.Condition == intent.Ready || onlyWaitsAtGate(out) {
+		d.ledger.Rest()
+	}
 	if out.Condition == intent.Ready {
 		d.rejected.count = 0
 		d.masker.Reset()
@@ -85,8 +88,8 @@ func (d *Driver) endStep(out *intent.Outcome) {
 		d.ledger.TrustOnly(out.Memo.Seals)
 	}
 	if !d.backoff.until.IsZero() {
-		d.backoff.outcome = *out
-		d.backoff.outcome.Events, d.backoff.outcome.Phases = nil, nil
-		d.backoff.outcome.HeadPayload, d.backoff.outcome.HeadContent = nil, nil
+		kept := *out
+		kept.Events, kept.Phases, kept.HeadPayload, kept.HeadContent = nil, nil, nil, nil
+		d.backoff.outcome = &kept
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -92,6 +93,7 @@ type Live struct {
 
 // RecordMeta is what the metadata of a release record adds.
 type RecordMeta struct {
+	// Labels lacks those of Helm's that nothing reads.
 	Labels           map[string]string
 	Journal, Remains string
 }
@@ -153,7 +155,7 @@ func (o *wireObject) summarize(kind schema.GroupVersionKind) *Live {
 		}
 	}
 	if kind == Secret && meta.Labels["owner"] == "helm" {
-		live.Record = &RecordMeta{Labels: meta.Labels, Journal: notes[JournalAnnotation], Remains: notes[RemainsAnnotation]}
+		live.Record = &RecordMeta{Labels: recordLabels(meta.Labels), Journal: notes[JournalAnnotation], Remains: notes[RemainsAnnotation]}
 	}
 	return live
 }
@@ -165,4 +167,15 @@ func IsKept(policy string) bool { return strings.EqualFold(strings.TrimSpace(pol
 func NotNewer(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	return (err == nil && order <= 0) || (a == b && a != "")
+}
+
+// recordLabels returns a smaller map, whose keys all records share: a process holds ten for each release.
+func recordLabels(all map[string]string) map[string]string {
+	kept := map[string]string{}
+	for key, value := range all {
+		if key != "owner" && key != "version" && key != "createdAt" && key != "modifiedAt" {
+			kept[unique.Make(key).Value()] = value
+		}
+	}
+	return kept
 }

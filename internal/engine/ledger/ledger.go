@@ -91,6 +91,14 @@ func (l *Ledger) DropWorkingCopy() {
 	}
 }
 
+// Rest frees the working copy of a small release that has settled. Its journal is quick to decode again, and a process may hold thousands.
+func (l *Ledger) Rest() {
+	const fewObjects = 64
+	if w := l.Working; w != nil && w.Deployed() && w.HasInventory() && len(w.Journal.Inventory) <= fewObjects && l.Head.UnsavedSince.IsZero() {
+		l.DropWorkingCopy()
+	}
+}
+
 // PresentOperation returns how the head's action, or else the next, is carried out.
 func (l *Ledger) PresentOperation() intent.Operation {
 	action := record.Install
