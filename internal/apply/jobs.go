@@ -122,7 +122,7 @@ func (t *Target) RestoreTTLs(ctx context.Context, inventory []record.Entry, chos
 func (t *Target) restoreTTL(ctx context.Context, ref kube.Ref, live *kube.Live) (*kube.Live, error) {
 	_, seconds, _ := strings.Cut(live.TTLWithheld, "/")
 	if ttl, err := strconv.ParseInt(seconds, 10, 32); err == nil {
-		return t.GiveTTL(ctx, ref, live, ttl)
+		return t.GiveTTL(ctx, ref, live, ttl, false)
 	}
 	return live, nil // someone has edited the annotation
 }
@@ -140,7 +140,8 @@ func (e *TTLRefusedError) Error() string {
 
 // GiveTTL gives the very Job that live describes the TTL that was withheld, and returns it as it was last seen.
 // Where that is refused, it deletes a Job whose time is up, and returns a *TTLRefusedError for any other.
-func (t *Target) GiveTTL(ctx context.Context, ref kube.Ref, live *kube.Live, ttl int64) (*kube.Live, error) {
+// knownEnded says that the Job has ended, though its status may not show that yet.
+func (t *Target) GiveTTL(ctx context.Context, ref kube.Ref, live *kube.Live, ttl int64, knownEnded bool) (*kube.Live, error) {
 	given, refusal := t.View.Write(ctx, ref, kube.Write{Patch: types.MergePatchType, Body: map[string]any{
 		"metadata": map[string]any{"uid": live.UID, "annotations": map[string]any{kube.TTLWithheldAnnotation: nil}},
 		"spec":     map[string]any{"ttlSecondsAfterFinished": ttl},
@@ -155,7 +156,7 @@ func (t *Target) GiveTTL(ctx context.Context, ref kube.Ref, live *kube.Live, ttl
 		return live, nil
 	case !kube.IsRefusal(refusal):
 		return nil, Explain(ref, refusal)
-	case now.Readiness.Run.Ended() && (ttl == 0 || time.Since(now.Written) >= time.Duration(ttl)*time.Second):
+	case knownEnded && ttl == 0, now.Readiness.Run.Ended() && (ttl == 0 || time.Since(now.Written) >= time.Duration(ttl)*time.Second):
 		if err := t.View.Delete(ctx, ref, now); !kube.IsRefusal(err) {
 			return live, err
 		}

@@ -50,7 +50,7 @@ func (r *Runner) cleanUpAfter(ctx context.Context, run record.HookRun, remove bo
 	if remove {
 		return apply.Explain(run.Ref, r.Target.View.Delete(ctx, run.Ref, live))
 	}
-	_, err = r.Target.GiveTTL(ctx, run.Ref, live, *run.Cleanup.TTL)
+	_, err = r.Target.GiveTTL(ctx, run.Ref, live, *run.Cleanup.TTL, run.State == record.HookSucceeded)
 	if refusal, ok := errors.AsType[*apply.TTLRefusedError](err); ok {
 		r.TTLRefused(refusal)
 		return nil

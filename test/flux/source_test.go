@@ -128,7 +128,7 @@ func TestARangeGoesBackOnlyWhenTheSpecIsEdited(t *testing.T) {
 	s.awaitReady("shop", "shop@1.9.0")
 	resolve("1.x", "1.0.0")
 	s.Eventually("the older version to be passed over", func() error {
-		return harness.Equal(strings.Contains(controller.Log(), "in the repository is now 1.0.0"), true)
+		return harness.Equal(strings.Contains(controller.Log(), "on offer is now 1.0.0"), true)
 	})
 	s.awaitReady("shop", "shop@1.9.0")
 	s.WantHistory("shop", "deployed")

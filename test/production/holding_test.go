@@ -114,9 +114,13 @@ func TestHoldingHooksTakesOneQuestionForAllOfThem(t *testing.T) {
 	deploy := s.Through(p).Windvane(s.deployOf(jobOf("a", atInstall, ""), jobOf("b", atInstall, ""))...).Start()
 	s.Must(deploy.Wait())
 	s.wantSaid(deploy, notHeld, 0)
+	isReview := func(r proxy.Request) bool { return r.Group == "authorization.k8s.io" }
 	var sent []string
-	for _, r := range p.Requests(func(r proxy.Request) bool { return r.DryRun || proxy.Writes(r) || r.Group == "authorization.k8s.io" }) {
+	for _, r := range p.Requests(func(r proxy.Request) bool { return (r.DryRun || proxy.Writes(r)) && !isReview(r) }) {
 		sent = append(sent, r.Verb+" "+r.Resource)
+	}
+	if reviews := len(p.Requests(isReview)); reviews > 1 {
+		t.Errorf("%d access reviews, want at most the one for watching the hooks' Pods", reviews)
 	}
 	const preflight = "create jobs, create jobs, "
 	const hook = "create jobs, patch secrets, patch jobs, patch secrets, "
