@@ -108,7 +108,7 @@ func describeAskedRollback(restores, revision int, cause string) string {
 	return fmt.Sprintf("%s%d, as revision %d, because %s", RolledBackOnRequest, restores, revision, cause)
 }
 
-// RolledBackOnRequest, and then a number, begins the message about a rollback that a person has asked for.
+// RolledBackOnRequest begins the message about a rollback that a person has asked for. A number follows it.
 const RolledBackOnRequest = "Rolled back to revision "
 
 // DescribeRollback says why a revision that is a rollback was made.
