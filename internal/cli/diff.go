@@ -17,12 +17,10 @@ import (
 	"github.com/windvane-dev/windvane/internal/cli/diff"
 	"github.com/windvane-dev/windvane/internal/cli/progress"
 	"github.com/windvane-dev/windvane/internal/cli/term"
-	"github.com/windvane-dev/windvane/internal/engine"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
 	"github.com/windvane-dev/windvane/internal/frontend/flux"
 	"github.com/windvane-dev/windvane/internal/frontend/release"
 	"github.com/windvane-dev/windvane/internal/frontend/watches"
-	"github.com/windvane-dev/windvane/internal/render"
 )
 
 type diffFlags struct {
@@ -151,7 +149,7 @@ func (f *diffFlags) previewFiles(cmd *cobra.Command, c *connection, path string)
 		return nil, err
 	}
 	previewer := &diff.Previewer{
-		Client: c.Client, Engine: engine.New(render.Interruptible(render.NewInProcess())), Namespace: c.namespace, ArtifactServer: f.artifactServer,
+		Client: c.Client, Engine: newEngine(), Namespace: c.namespace, ArtifactServer: f.artifactServer,
 	}
 	if previewer.Kinds, err = f.kinds(c); err != nil {
 		return nil, err

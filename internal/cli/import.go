@@ -15,8 +15,6 @@ import (
 	"github.com/windvane-dev/windvane/internal/cli/importer"
 	"github.com/windvane-dev/windvane/internal/cli/progress"
 	"github.com/windvane-dev/windvane/internal/cli/term"
-	"github.com/windvane-dev/windvane/internal/engine"
-	"github.com/windvane-dev/windvane/internal/render"
 )
 
 type importFlags struct {
@@ -100,7 +98,7 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	f.Progress = func(done, total int) { display.Doing(fmt.Sprintf("checking releases: %d of %d", done, total)) }
-	result, err := importer.Import(ctx, c.Client, engine.New(render.Interruptible(render.NewInProcess())), f.Options)
+	result, err := importer.Import(ctx, c.Client, newEngine(), f.Options)
 	if err != nil {
 		return err
 	}

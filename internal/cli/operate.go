@@ -62,7 +62,7 @@ func (w *waitFlag) Set(value string) error {
 }
 
 func newDriver() *engine.Driver {
-	return engine.New(render.Interruptible(render.NewInProcess())).NewDriver()
+	return newEngine().NewDriver()
 }
 
 // ending is how an operation ended.
@@ -169,3 +169,6 @@ func (f *format) conclude(cmd *cobra.Command, end *ending) error {
 	}
 	return errors.New(end.Name + ": " + end.Message)
 }
+
+// newEngine returns one that renders in this process, and that Ctrl-C can interrupt.
+func newEngine() *engine.Engine { return engine.New(render.Interruptible(render.NewInProcess())) }

@@ -12,8 +12,6 @@ import (
 	"github.com/windvane-dev/windvane/internal/cli/progress"
 	"github.com/windvane-dev/windvane/internal/cli/status"
 	"github.com/windvane-dev/windvane/internal/cli/subject"
-	"github.com/windvane-dev/windvane/internal/engine"
-	"github.com/windvane-dev/windvane/internal/render"
 )
 
 type statusFlags struct {
@@ -85,7 +83,7 @@ func (f *statusFlags) status(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	reader := &status.Reader{Engine: engine.New(render.Interruptible(render.NewInProcess())), View: c.view(), Aim: c.aim, StalePendingAfter: f.stalePendingAfter}
+	reader := &status.Reader{Engine: newEngine(), View: c.view(), Aim: c.aim, StalePendingAfter: f.stalePendingAfter}
 	if len(args) == 0 {
 		return f.list(cmd, reader, c.namespace)
 	}

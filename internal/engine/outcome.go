@@ -63,7 +63,7 @@ func (d *Driver) maskOutcome(ctx context.Context, out *intent.Outcome) {
 	if out.Condition == intent.Ready && len(out.Events) == 0 && len(out.Drift) == 0 {
 		return // its message holds only names, and masking may have to read records
 	}
-	if !isAtGate(out.Reason) { // that message was masked with the plan
+	if !intent.IsAtGate(out.Reason) { // that message was masked with the plan
 		out.Message = d.masker.Text(ctx, out.Message)
 	}
 	for i := range out.Events {

@@ -61,9 +61,5 @@ func (d *Driver) reportWaitingPlan(out *intent.Outcome) {
 
 // onlyWaitsAtGate reports whether nothing is under way, and a plan waits.
 func onlyWaitsAtGate(out *intent.Outcome) bool {
-	return out.State == intent.StatePlanned && isAtGate(out.Reason)
-}
-
-func isAtGate(reason string) bool {
-	return reason == intent.ReasonAwaitingApproval || reason == intent.ReasonOutsideWindow
+	return out.State == intent.StatePlanned && intent.IsAtGate(out.Reason)
 }

@@ -48,7 +48,7 @@ func rollbackTarget(history record.History, asked int) (int, error) {
 	case asked == 0:
 		asked = head.Number - 1
 	}
-	if history.Last(func(r *record.Revision) bool { return r.Number == asked }) == nil {
+	if history.Numbered(asked) == nil {
 		return 0, fmt.Errorf("release has no %d version", asked)
 	}
 	return asked, nil

@@ -91,7 +91,7 @@ func (im *importer) copyRecords(ctx context.Context, d *draft) error {
 		return nil
 	}
 	for _, revision := range d.history {
-		if slices.ContainsFunc(d.ownHistory, func(own *record.Revision) bool { return own.Number == revision.Number }) {
+		if d.ownHistory.Numbered(revision.Number) != nil {
 			continue
 		}
 		original, err := im.readRecord(ctx, revision)

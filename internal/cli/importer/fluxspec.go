@@ -13,6 +13,7 @@ import (
 	"github.com/windvane-dev/windvane/api/v1alpha1"
 	"github.com/windvane-dev/windvane/internal/controller"
 	"github.com/windvane-dev/windvane/internal/engine/intent"
+	"github.com/windvane-dev/windvane/internal/kube"
 )
 
 // carrySpec translates all of a HelmRelease's spec but its chart and values.
@@ -125,7 +126,7 @@ func (d *draft) carryPostRenderers() {
 		spec.Patches = append(spec.Patches, v1alpha1.Patch{Patch: string(text), Target: &v1alpha1.Selector{Name: ".*"}})
 	}
 	// helm-controller labels all that it post-renders, and has not always post-rendered hooks.
-	if hooks := d.deployed.Hooks; len(hooks) == 0 || strings.Contains(hooks[0].Manifest, helmv2.GroupVersion.Group+"/name") || d.history.Head().Journal != nil {
+	if hooks := d.deployed.Hooks; len(hooks) == 0 || strings.Contains(hooks[0].Manifest, kube.FluxNameLabel) || d.history.Head().Journal != nil {
 		return
 	}
 	for _, patch := range spec.Patches {

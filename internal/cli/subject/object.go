@@ -131,7 +131,7 @@ func (o *Object) ReportedRevision() (number int, chart, phase string) {
 // WaitsAtGate reports whether the object's present plan waits for approval or a window.
 func (o *Object) WaitsAtGate() bool {
 	ready := meta.FindStatusCondition(o.Status.Conditions, controller.ConditionReady)
-	return o.Reported() && (ready.Reason == intent.ReasonAwaitingApproval || ready.Reason == intent.ReasonOutsideWindow)
+	return o.Reported() && intent.IsAtGate(ready.Reason)
 }
 
 // Dormant reports whether the object is a suspended HelmRelease, on which no controller reports.

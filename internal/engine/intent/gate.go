@@ -86,6 +86,11 @@ type WaitingPlan struct {
 	Opens time.Time
 }
 
+// IsAtGate reports whether a reason says that a plan waits for approval or a window.
+func IsAtGate(reason string) bool {
+	return reason == ReasonAwaitingApproval || reason == ReasonOutsideWindow
+}
+
 // RollbackRequest is a person's request to go back to a revision.
 type RollbackRequest struct {
 	To int
